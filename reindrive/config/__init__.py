@@ -1,0 +1,1 @@
+"""Settings, user errors, seeds and the files that hold them."""

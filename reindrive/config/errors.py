@@ -1,0 +1,65 @@
+"""Mistakes that the user can fix. The command line prints them without a traceback and exits 2."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class UserError(Exception):
+    """The message names the file, the place and the fix."""
+
+
+def unknown(kind: str, word: str, choices: Iterable[str]) -> str:
+    """A message for a word that is not one of `choices`, with the nearest one."""
+    choices = list(choices)
+    nearest = difflib.get_close_matches(word, choices, n=1)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    listed = ", ".join(choices[:30]) + (", ..." if len(choices) > 30 else "")
+    return f"unknown {kind} '{word}'.{hint} Choose from: {listed}."
+
+
+def require_at_least(minimum: float, **settings: float) -> None:
+    for name, value in settings.items():
+        if not value >= minimum:
+            raise UserError(f"{name} is {value}; set it to {minimum} or more.")
+
+
+class Problems:
+    """Gathers user errors, so that one run reports all of them."""
+
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+
+    @contextmanager
+    def at(self, place: str = "") -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            self.messages.append(f"{place}: {error}" if place else str(error))
+
+    def raise_any(self) -> None:
+        if self.messages:
+            raise UserError("\n".join(dict.fromkeys(self.messages)))
+
+
+@contextmanager
+def reading(what: object, fix: str, *also: type[Exception]) -> Iterator[None]:
+    """Turn a failure to read or parse a user's file into a message that names it."""
+    try:
+        yield
+    except (OSError, ValueError, KeyError, IndexError, *also) as error:
+        reason = f"no entry {error}" if isinstance(error, KeyError) else getattr(error, "strerror", None) or str(error)
+        raise UserError(f"cannot read {what}: {reason.strip().partition(chr(10))[0].rstrip('.')}. {fix}") from error
+
+
+@contextmanager
+def loading_model(name: str, option: str) -> Iterator[None]:
+    """Explain a model that is gated, misspelt, incomplete or out of reach."""
+    from safetensors import SafetensorError
+
+    fix = (
+        f"Check the name and your connection. If the model is gated, accept its terms on huggingface.co and run "
+        f"`hf auth login`. Or download it elsewhere and give its folder to {option}."
+    )
+    with reading(f"model '{name}'", fix, SafetensorError):
+        yield

@@ -1,0 +1,82 @@
+"""Bundled files, versioned manifests and writes that are whole or absent."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from reindrive.config.errors import UserError, reading, unknown
+
+PACKAGE = Path(__file__).parents[1]
+WEIGHTS = PACKAGE / "weights"
+# A wheel holds configs/ inside the package; a checkout holds it beside.
+CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
+
+FORMAT_VERSIONS = {"scene": 1, "triplets": 1, "judge": 1, "checkpoint": 1}
+
+
+def find_config(name_or_file: str, folder: str, kind: str) -> Path:
+    """The user's YAML file, or the shipped one of that name in `configs/folder`."""
+    path = Path(name_or_file).expanduser()
+    shipped = {file.stem: file for file in sorted((CONFIGS / folder).glob("*.yaml"))}
+    if path.is_file():
+        return path
+    if name_or_file in shipped:
+        return shipped[name_or_file]
+    if path.suffix or not shipped:
+        raise UserError(f"{kind} {path} does not exist; check the path.")
+    raise UserError(unknown(kind, name_or_file, shipped) + " Or give the path of a YAML file.")
+
+
+def find_weights(name: str, kind: str) -> str:
+    """The folder of the bundled `kind` of that name; any other name or path comes back as it is."""
+    bundled = {folder.name: str(folder) for folder in (WEIGHTS / kind).glob("*")}
+    return bundled.get(name, str(Path(name).expanduser()))
+
+
+def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:
+    write_text(folder / f"{kind}.json", json.dumps({"format_version": FORMAT_VERSIONS[kind], **content}, indent=1))
+
+
+def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
+    path = folder / f"{kind}.json"
+    with reading(path, f"Give the folder of a stored {kind}."):
+        content: dict[str, Any] = json.loads(path.read_bytes())
+        version = content.pop("format_version")
+    if version != FORMAT_VERSIONS[kind]:
+        raise UserError(f"{path} has format version {version}, which this reindrive cannot read; upgrade reindrive.")
+    return content
+
+
+def make_folder(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot create the folder {folder}: {error.strerror}. Choose another --output.") from error
+    return folder
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yield a scratch path to fill with a file or folder, which takes the place of `target` only on success."""
+    target = target.resolve()
+    with tempfile.TemporaryDirectory(dir=make_folder(target.parent), prefix=".partial-") as scratch:
+        new = Path(scratch) / target.name
+        yield new
+        if new.is_dir() and target.exists():
+            shutil.move(target, Path(scratch) / f"{target.name}.replaced")
+        new.replace(target)
+
+
+def write_text(path: Path, text: str) -> None:
+    with staged(path) as new:
+        new.write_text(text, encoding="utf-8")
+
+
+def require_empty(folder: Path) -> None:
+    """Refuse an output folder that holds anything, since writing would replace it."""
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise UserError(f"{folder} already exists and is not empty. Choose another --output, or delete it first.")

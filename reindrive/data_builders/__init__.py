@@ -1,0 +1,1 @@
+"""Scenarios resolved into conditions, clips for supervised training, and preference triplets."""

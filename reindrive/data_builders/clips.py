@@ -1,0 +1,66 @@
+"""Unedited clips of recorded drives: pseudo-images beside the video that the camera saw."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from reindrive.config.errors import Problems, require_at_least
+from reindrive.config.seeds import seeded
+from reindrive.data_builders.masking import masked
+from reindrive.logs import open_scene
+from reindrive.render import Condition, render_points
+from reindrive.scene import Clip, Scene, Shot
+
+STRIDES = (1, 2, 4)
+"""A clip keeps its pseudo-image on every frame, every second or every fourth."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingClip:
+    video: Tensor
+    conditions: list[Condition]
+    """Variants of one rendering, each with its own masks and stride."""
+
+
+@dataclass(frozen=True)
+class ClipSampling:
+    """How training clips are drawn from each scene."""
+
+    per_scene: int = 32
+    """Clips per scene, spread over its cameras and frames; fewer if the scene has fewer."""
+    variants: int = 4
+    """Draws of masks and dropped frames per clip."""
+    drop_share: float = 0.25
+    """The share of variants that keep only every second or fourth pseudo-image. Triplets need the model to know these."""
+
+    def __post_init__(self) -> None:
+        require_at_least(1, per_scene=self.per_scene, variants=self.variants)
+        require_at_least(0, drop_share=self.drop_share)
+
+
+def recorded_shots(source: str, clip: Clip, count: int, seed: int) -> Iterator[tuple[Scene, Shot]]:
+    """Up to `count` different shots of a scene. Half are of its first camera, which scenarios use by default."""
+    scene = open_scene(source)
+    problems = Problems()
+    with problems.at(source):
+        Shot.of(scene, clip)
+    problems.raise_any()
+    choices = [(camera, start) for camera in scene.cameras for start in range(scene.frames - clip.frames + 1)]
+    first, others = next(iter(scene.cameras)), max(len(scene.cameras) - 1, 1)
+    weights = torch.tensor([1 if camera == first else 1 / others for camera, _ in choices], dtype=torch.float32)
+    for choice in weights.multinomial(min(count, len(choices)), generator=seeded(seed, "shots", scene.source)):
+        camera, start = choices[choice]
+        yield scene, Shot.of(scene, clip, start, camera)
+
+
+def training_clips(source: str, clip: Clip, sampling: ClipSampling, seed: int) -> list[TrainingClip]:
+    clips = []
+    for number, (scene, shot) in enumerate(recorded_shots(source, clip, sampling.per_scene, seed)):
+        rendering, generator = render_points(scene, shot), seeded(seed, "masks", scene.source, number)
+        odds = torch.tensor([max(1 - sampling.drop_share, 0), sampling.drop_share / 2, sampling.drop_share / 2])
+        strides = [STRIDES[index] for index in odds.multinomial(sampling.variants, True, generator=generator)]
+        conditions = [Condition.of(scene, shot, masked(rendering, generator)).with_stride(stride) for stride in strides]
+        clips.append(TrainingClip(shot.recorded_video(scene), conditions))
+    return clips

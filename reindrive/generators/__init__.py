@@ -1,0 +1,1 @@
+"""Video models behind four verbs: prepare a condition, encode, decode and predict."""

@@ -1,0 +1,8 @@
+"""A procedural driving world. It gives logs, and the true image of any edit, which no real log can.
+
+It shares no rendering code with `reindrive.render`, so each checks the other.
+"""
+
+from reindrive.logs.synthetic.sensors import PREFIX, read_synthetic, true_video
+
+__all__ = ["PREFIX", "read_synthetic", "true_video"]

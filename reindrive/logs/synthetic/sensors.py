@@ -1,0 +1,109 @@
+"""The cameras and the spinning LiDAR that record a synthetic street."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reindrive.config.errors import UserError
+from reindrive.geometry import Camera, pose, rotation_about
+from reindrive.logs.fusion import fuse
+from reindrive.logs.synthetic.raycast import Array, Placed, blocked, cast
+from reindrive.logs.synthetic.street import FRAMES, TIMES_S, Street
+from reindrive.media import fit_image
+from reindrive.scene import Scene, Shot
+
+PREFIX = "synthetic:"
+CAMERA_YAWS_DEG = {"front": 0, "front_left": 45, "front_right": -45}
+IMAGE_HEIGHT, IMAGE_WIDTH, FOCAL_PX = 128, 224, 190.0
+BEAMS, AZIMUTHS, LIDAR_HEIGHT_M, LIDAR_RANGE_M, FRAMES_PER_SWEEP = 56, 448, 2.1, 70, 4
+AMBIENT = 0.62
+
+
+def read_synthetic(name: str) -> Scene:
+    """The log `synthetic:SEED`."""
+    street = _street(name)
+    cameras = {camera: _camera(yaw) for camera, yaw in CAMERA_YAWS_DEG.items()}
+    bare = Scene(
+        source=name,
+        cameras=cameras,
+        times_s=torch.from_numpy(TIMES_S).float(),
+        world_from_ego=street.world_from_ego,
+        actors=tuple(street.actors),
+        image=lambda camera, frame: _photograph(street, bare, cameras[camera], frame),
+        map_lines=street.lane_lines(),
+    )
+    return fuse(bare, ((frame, sweep(street, bare, frame)) for frame in range(0, FRAMES, FRAMES_PER_SWEEP)))
+
+
+def true_video(scene: Scene, shot: Shot) -> Tensor | None:
+    """What the camera would really see of an edited scene; None unless the scene is synthetic."""
+    if not scene.source.startswith(PREFIX):
+        return None
+    street, size = _street(scene.source), (shot.camera.height, shot.camera.width)
+    camera = shot.camera.fitted(2 * size[0], 2 * size[1])
+    return torch.stack([fit_image(_photograph(street, scene, camera, frame), *size) for frame in shot.frames])
+
+
+def sweep(street: Street, scene: Scene, frame: int) -> Tensor:
+    """One turn of the LiDAR, as points [N, 3] in the ego frame."""
+    # Each turn starts at another phase, or a car that keeps pace would be hit at the same spots every time.
+    phase = np.random.default_rng(frame).uniform(size=2)
+    elevation = np.radians(-22 + 34 * (np.arange(BEAMS)[:, None] + phase[0]) / BEAMS)
+    azimuth = 2 * np.pi * (np.arange(AZIMUTHS) + phase[1]) / AZIMUTHS
+    x, y, z = np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)
+    rays = np.stack(np.broadcast_arrays(x, y, z)).reshape(3, -1).astype(np.float32)
+    mount = torch.tensor([0, 0, LIDAR_HEIGHT_M])
+    origin, directions = _in_world(scene.world_from_ego[frame] @ pose(torch.eye(3), mount), rays)
+    bodies = street.buildings + street.trees + _actors(street, scene, frame)
+    distance = cast(bodies, origin, directions, _to_ground(origin, directions))[0]
+    returned = distance < LIDAR_RANGE_M
+    return torch.from_numpy(rays[:, returned] * distance[returned]).T + mount
+
+
+def _street(name: str) -> Street:
+    seed = name.removeprefix(PREFIX).strip()
+    if not seed.isdecimal():
+        raise UserError(f"'{name}' needs a whole number as its seed, as in synthetic:7.")
+    return Street(int(seed))
+
+
+def _camera(yaw_deg: float) -> Camera:
+    optical_axes = torch.tensor([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+    mount = pose(rotation_about("z", torch.tensor(math.radians(yaw_deg))) @ optical_axes, torch.tensor([0, 0, 1.7]))
+    centred = Camera(IMAGE_HEIGHT, IMAGE_WIDTH, FOCAL_PX, FOCAL_PX, IMAGE_WIDTH / 2, IMAGE_HEIGHT / 2, mount)
+    return replace(centred, cy=0.4 * IMAGE_HEIGHT)  # more road than sky
+
+
+def _photograph(street: Street, scene: Scene, camera: Camera, frame: int) -> Tensor:
+    right = (np.arange(camera.width) + 0.5 - camera.cx) / camera.fx
+    down = (np.arange(camera.height)[:, None] + 0.5 - camera.cy) / camera.fy
+    rays = np.stack(np.broadcast_arrays(right, down, 1)).reshape(3, -1).astype(np.float32)
+    rays /= np.linalg.norm(rays, axis=0)
+    origin, directions = _in_world(scene.world_from_ego[frame] @ camera.ego_from_camera, rays)
+    shading = street.trees + _actors(street, scene, frame)
+    to_ground = _to_ground(origin, directions)
+    distance, normal, colour = cast(street.buildings + shading, origin, directions, to_ground)
+    sunlight = np.maximum(street.sun[:, 0] @ normal, 0)
+    ground = np.flatnonzero(np.isfinite(to_ground) & (distance == to_ground))
+    points = origin + directions[:, ground] * distance[ground]
+    colour[:, ground] = street.ground(points)
+    sunlight[ground] = street.sun[2] * ~blocked(shading, points, street.sun) - 0.15
+    haze = 1 - np.exp(-distance / 300)
+    image = colour * (AMBIENT + 0.5 * sunlight) * (1 - haze) + street.sky(directions) * haze
+    return torch.from_numpy((image.T.clip(0, 1) * 255).round().astype(np.uint8)).reshape(camera.height, camera.width, 3)
+
+
+def _actors(street: Street, scene: Scene, frame: int) -> list[Placed]:
+    return [(street.bodies[a.id], a.world_from_box[frame].numpy()) for a in scene.actors if a.present[frame]]
+
+
+def _in_world(world_from_sensor: Tensor, rays: Array) -> tuple[Array, Array]:
+    matrix = world_from_sensor.numpy()
+    return matrix[:3, 3:], matrix[:3, :3] @ rays
+
+
+def _to_ground(origin: Array, directions: Array) -> Array:
+    return np.where(directions[2] < -1e-4, origin[2] / np.maximum(-directions[2], 1e-4), np.inf)

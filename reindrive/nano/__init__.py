@@ -1,0 +1,1 @@
+"""Training of the bundled small models, from random weights and the synthetic world."""

@@ -1,0 +1,63 @@
+"""The size of a clip, and the part of a scene that it shows."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from reindrive.config.errors import UserError, unknown
+from reindrive.geometry import Camera
+from reindrive.media import fit_image
+from reindrive.scene.scene import Scene
+
+MAX_FRAMES = 1001
+MAX_SIDE_PX = 4096
+
+
+@dataclass(frozen=True)
+class Clip:
+    """The size of each video."""
+
+    frames: int = 9
+    """Frames in a clip, of the form 4k+1."""
+    height: int = 64
+    """Rows, a multiple of 16."""
+    width: int = 112
+    """Columns, a multiple of 16."""
+
+    def __post_init__(self) -> None:
+        if self.frames % 4 != 1 or not 1 <= self.frames <= MAX_FRAMES:
+            below = min(max((self.frames - 1) // 4 * 4 + 1, 1), MAX_FRAMES - 4)
+            raise UserError(
+                f"clip.frames is {self.frames}, but it must be 4k+1 and at most {MAX_FRAMES}; use {below} or {below + 4}."
+            )
+        for name, side in (("height", self.height), ("width", self.width)):
+            if side % 16 or not 16 <= side <= MAX_SIDE_PX:
+                raise UserError(f"clip.{name} is {side}; use a multiple of 16 from 16 to {MAX_SIDE_PX}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """One camera of a scene over a run of frames, at a clip's size."""
+
+    camera_name: str
+    camera: Camera
+    frames: range
+
+    @staticmethod
+    def of(scene: Scene, clip: Clip, start: int = 0, camera: str | None = None) -> "Shot":
+        name = next(iter(scene.cameras)) if camera is None else camera
+        if name not in scene.cameras:
+            raise UserError(unknown("camera", name, scene.cameras))
+        if not 0 <= start <= scene.frames - clip.frames:
+            raise UserError(
+                f"the clip needs frames {start} to {start + clip.frames - 1}, but the scene has 0 to "
+                f"{scene.frames - 1}; change start or lower clip.frames."
+            )
+        return Shot(name, scene.cameras[name].fitted(clip.height, clip.width), range(start, start + clip.frames))
+
+    def recorded_image(self, scene: Scene, frame: int) -> Tensor:
+        return fit_image(scene.image(self.camera_name, frame), self.camera.height, self.camera.width)
+
+    def recorded_video(self, scene: Scene) -> Tensor:
+        return torch.stack([self.recorded_image(scene, frame) for frame in self.frames])

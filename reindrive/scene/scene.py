@@ -1,0 +1,129 @@
+"""A drive as an editable 3D scene. The world has z up and its origin at the ego's first position."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from reindrive.geometry import Camera, invert, transform
+from reindrive.media import read_image
+
+VEHICLES = frozenset({"car", "van", "truck", "bus", "tram"})
+DEFORMING = frozenset({"pedestrian", "cyclist"})
+DEFORMING_WINDOW = 2
+ALWAYS = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Coloured points. One without a known colour is black."""
+
+    xyz: Tensor
+    """[N, 3] float32, in metres."""
+    rgb: Tensor
+    """[N, 3] uint8."""
+    completed: Tensor
+    """[N] bool: inferred rather than observed."""
+    frame: Tensor
+    """[N] int32: the frame near which the point exists, or `ALWAYS`."""
+
+    @staticmethod
+    def black(xyz: Tensor, completed: bool = False, frame: int = ALWAYS) -> "Points":
+        count = len(xyz)
+        return Points(
+            xyz,
+            torch.zeros(count, 3, dtype=torch.uint8),
+            torch.full((count,), completed),
+            torch.full((count,), frame, dtype=torch.int32),
+        )
+
+    @staticmethod
+    def join(parts: list["Points"]) -> "Points":
+        parts = parts or [Points.black(torch.empty(0, 3))]
+        return Points(*(torch.cat([getattr(part, column.name) for part in parts]) for column in fields(Points)))
+
+    def __len__(self) -> int:
+        return len(self.xyz)
+
+    def __getitem__(self, which: Tensor) -> "Points":
+        return Points(self.xyz[which], self.rgb[which], self.completed[which], self.frame[which])
+
+    def exists_at(self, frame: int) -> Tensor:
+        return (self.frame == ALWAYS) | ((self.frame - frame).abs() <= DEFORMING_WINDOW)
+
+
+@dataclass(frozen=True, eq=False)
+class Actor:
+    id: str
+    category: str
+    size_m: Tensor
+    """Length, width and height."""
+    world_from_box: Tensor
+    """[T, 4, 4], about the centre of the box."""
+    course_rad: Tensor
+    """[T]: the heading as driven. A spin turns the box and leaves this, so "left" keeps its meaning."""
+    present: Tensor
+    """[T] bool."""
+    points: Points = field(default_factory=lambda: Points.join([]))
+    """In the box frame."""
+
+    @property
+    def is_vehicle(self) -> bool:
+        return self.category in VEHICLES
+
+
+@dataclass(frozen=True)
+class FileImages:
+    """Recorded images that stay on disk until they are asked for."""
+
+    paths: dict[str, list[Path]]
+
+    def __call__(self, camera: str, frame: int) -> Tensor:
+        return read_image(self.paths[camera][frame])
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    source: str
+    """The name of the log."""
+    cameras: dict[str, Camera]
+    """The first is the default."""
+    times_s: Tensor
+    """[T], from the first frame."""
+    world_from_ego: Tensor
+    """[T, 4, 4]."""
+    actors: tuple[Actor, ...]
+    image: Callable[[str, int], Tensor]
+    """The recorded image of a camera at a frame. Edits never change it."""
+    static: Points = field(default_factory=lambda: Points.join([]))
+    """In the world frame."""
+    map_lines: tuple[Tensor, ...] = ()
+    """Polylines [N, 3] in the world frame."""
+
+    @property
+    def frames(self) -> int:
+        return len(self.times_s)
+
+    @property
+    def fps(self) -> float:
+        return (self.frames - 1) / float(self.times_s[-1]) if self.frames > 1 else 10.0
+
+    @property
+    def point_count(self) -> int:
+        return len(self.static) + sum(len(actor.points) for actor in self.actors)
+
+    def camera_from_world(self, camera: str, frame: int) -> Tensor:
+        return invert(self.world_from_ego[frame] @ self.cameras[camera].ego_from_camera)
+
+    def actor_points_at(self, camera: str, frame: int) -> list[tuple[int, Tensor, Tensor]]:
+        """For each actor at this frame: its index, which of its points exist, and those in the camera's frame."""
+        camera_from_world = self.camera_from_world(camera, frame)
+        found = []
+        for index, actor in enumerate(self.actors):
+            if actor.present[frame]:
+                which = actor.points.exists_at(frame).nonzero()[:, 0]
+                camera_from_box = camera_from_world @ actor.world_from_box[frame]
+                found.append((index, which, transform(camera_from_box, actor.points.xyz[which])))
+        return found
