@@ -1,5 +1,6 @@
 """Image and video files. In memory an image is uint8 [H, W, 3] and a video uint8 [T, H, W, 3]."""
 
+import io
 from fractions import Fraction
 from pathlib import Path
 
@@ -35,22 +36,32 @@ def fit_image(image: Tensor, height: int, width: int) -> Tensor:
     return from_pil(to_pil(image).resize((width, height), kind, box=(left, top, columns - left, rows - top)))
 
 
-def write_video(path: Path, video: Tensor, fps: float, lossless: bool = False) -> None:
-    """Write H.264. The lossless form keeps RGB exactly, which sparse points need, but browsers do not play it."""
+def png_bytes(image: Tensor) -> bytes:
+    file = io.BytesIO()
+    to_pil(image).save(file, "PNG")
+    return file.getvalue()
+
+
+def video_bytes(video: Tensor, fps: float, crf: int) -> bytes:
+    """H.264 in MP4. At `crf` 0 it keeps RGB exactly, which sparse points need and browsers do not play."""
     import av
 
-    with staged(path) as new, av.open(new, "w", format="mp4") as container:
-        rate = Fraction(fps).limit_denominator(100)
-        if lossless:
-            stream = container.add_stream("libx264rgb", rate, {"crf": "0", "preset": "veryfast"})
-        else:
-            stream = container.add_stream("libx264", rate, {"crf": "14", "preset": "veryfast"})
+    file = io.BytesIO()
+    codec, pixels = ("libx264", "yuv420p") if crf else ("libx264rgb", "rgb24")
+    with av.open(file, "w", format="mp4") as container:
+        options = {"crf": str(crf), "preset": "veryfast"}
+        stream = container.add_stream(codec, Fraction(fps).limit_denominator(100), options)
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = video.shape[1:3]
-        stream.pix_fmt = "rgb24" if lossless else "yuv420p"
+        stream.height, stream.width, stream.pix_fmt = video.shape[1], video.shape[2], pixels
         for image in video.cpu().contiguous().numpy():
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
         container.mux(stream.encode())
+    return file.getvalue()
+
+
+def write_video(path: Path, video: Tensor, fps: float, lossless: bool = False) -> None:
+    with staged(path) as new:
+        new.write_bytes(video_bytes(video, fps, crf=0 if lossless else 12))
 
 
 def read_video(path: Path) -> Tensor:

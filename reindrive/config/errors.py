@@ -1,6 +1,7 @@
 """Mistakes that the user can fix. The command line prints them without a traceback and exits 2."""
 
 import difflib
+import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -49,11 +50,12 @@ def reading(what: object, fix: str, *also: type[Exception]) -> Iterator[None]:
         yield
     except (OSError, ValueError, KeyError, IndexError, *also) as error:
         reason = f"no entry {error}" if isinstance(error, KeyError) else getattr(error, "strerror", None) or str(error)
-        raise UserError(f"cannot read {what}: {reason.strip().partition(chr(10))[0].rstrip('.')}. {fix}") from error
+        brief = textwrap.shorten(reason, 200, placeholder=" ...").removesuffix(".")
+        raise UserError(f"cannot read {what}: {brief}. {fix}") from error
 
 
 @contextmanager
-def loading_model(name: str, option: str) -> Iterator[None]:
+def loading_model(name: str, option: str, *also: type[Exception]) -> Iterator[None]:
     """Explain a model that is gated, misspelt, incomplete or out of reach."""
     from safetensors import SafetensorError
 
@@ -61,5 +63,5 @@ def loading_model(name: str, option: str) -> Iterator[None]:
         f"Check the name and your connection. If the model is gated, accept its terms on huggingface.co and run "
         f"`hf auth login`. Or download it elsewhere and give its folder to {option}."
     )
-    with reading(f"model '{name}'", fix, SafetensorError):
+    with reading(f"model '{name}'", fix, SafetensorError, *also):
         yield

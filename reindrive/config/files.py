@@ -1,5 +1,6 @@
 """Bundled files, versioned manifests and writes that are whole or absent."""
 
+import hashlib
 import json
 import shutil
 import tempfile
@@ -35,6 +36,22 @@ def find_weights(name: str, kind: str) -> str:
     """The folder of the bundled `kind` of that name; any other name or path comes back as it is."""
     bundled = {folder.name: str(folder) for folder in (WEIGHTS / kind).glob("*")}
     return bundled.get(name, str(Path(name).expanduser()))
+
+
+def portable_name(source: str, kind: str) -> str:
+    """The reverse of `find_weights`, for a name that is stored and read on another machine."""
+    return Path(source).name if Path(source).parent == (WEIGHTS / kind).resolve() else source
+
+
+def digest_of(source: str | Path) -> str:
+    """A quick fingerprint of a folder's weights, from the tail of each file. For a hub id, of the id."""
+    files = sorted(path for path in Path(source).rglob("*.safetensors") if "checkpoints" not in path.parent.parts[-2:])
+    fingerprint = hashlib.sha256(b"" if files else str(source).encode())
+    for path in files:
+        with path.open("rb") as file:
+            file.seek(max(path.stat().st_size - 2**22, 0))
+            fingerprint.update(file.read())
+    return fingerprint.hexdigest()[:14]
 
 
 def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:

@@ -5,8 +5,13 @@ import hashlib
 import torch
 
 
+def digest(*keys: object) -> str:
+    """A short fingerprint of values whose `repr` is whole and stable."""
+    return hashlib.sha256(repr(keys).encode()).hexdigest()[:14]
+
+
 def seed_for(*keys: int | str) -> int:
-    return int.from_bytes(hashlib.sha256(repr(keys).encode()).digest()[:7])
+    return int(digest(*keys), 16)
 
 
 def seeded(*keys: int | str) -> torch.Generator:

@@ -33,7 +33,7 @@ class ClipSampling:
     variants: int = 4
     """Draws of masks and dropped frames per clip."""
     drop_share: float = 0.25
-    """The share of variants that keep only every second or fourth pseudo-image. Triplets need the model to know these."""
+    """The share of variants that keep only every second or fourth pseudo-image, as triplets will."""
 
     def __post_init__(self) -> None:
         require_at_least(1, per_scene=self.per_scene, variants=self.variants)

@@ -43,7 +43,9 @@ def in_workers(work: Callable[[Item], Result], items: Sequence[Item], workers: i
         return
     context = "fork" if sys.platform == "linux" else None
     jobs = _Jobs(work, items)
-    for outcome in map(pickle.loads, DataLoader(jobs, None, num_workers=min(workers, len(items)), multiprocessing_context=context)):
+    for outcome in map(
+        pickle.loads, DataLoader(jobs, None, num_workers=min(workers, len(items)), multiprocessing_context=context)
+    ):
         if isinstance(outcome, UserError):
             raise outcome
         yield outcome

@@ -5,17 +5,18 @@ from dataclasses import replace
 from itertools import product
 
 import torch
+from PIL import ImageFilter
 from torch import Tensor
 
 from reindrive.geometry import Camera, box_corners, invert, transform, z_buffer
 from reindrive.geometry.camera import NEAR_M
+from reindrive.media import from_pil, to_pil
 from reindrive.scene import Scene
+from reindrive.scene.scene import POINT_RADIUS
 
 BOX_MARGIN_M = 0.25
 """Labelled boxes are tight and jitter, so an actor is taken to reach this far beyond its box."""
 MAX_VIEWS_PER_CAMERA = 50
-OCCLUDER_RADIUS = 0.005
-"""As a share of the image's shorter side."""
 # How far behind the nearest surface a point may lie and still count as on it. The road, seen at a grazing angle,
 # spans much depth within one disc, so the static world gets the wider share.
 DEPTH_SLACK_M, STATIC_DEPTH_SLACK, ACTOR_DEPTH_SLACK = 0.2, 0.1, 0.02
@@ -38,20 +39,28 @@ def colour_points(scene: Scene, frames: list[int]) -> Scene:
         index, row, column = camera.locate(points)
         points, ids = points[index], ids[index]
         depth, is_static = points[:, 2], ids < sizes[0]
-        surface = z_buffer(camera, points, max(OCCLUDER_RADIUS * min(camera.height, camera.width), 1))[1][row, column]
+        radius_px = POINT_RADIUS * min(camera.height, camera.width)
+        surface = z_buffer(camera, points, max(radius_px, 1))[1][row, column]
         seen = depth <= surface * (1 + torch.where(is_static, STATIC_DEPTH_SLACK, ACTOR_DEPTH_SLACK)) + DEPTH_SLACK_M
         # LiDAR passes through glass and misses dark paint, so an actor's whole box hides the world behind it.
         seen &= ~is_static | (depth < _depth_of_boxes(scene, name, frame)[row, column])
         footprint = depth / camera.fx
         better = (seen & (footprint < best_footprint[ids])).nonzero()[:, 0]
         best_footprint[ids[better]] = footprint[better]
-        rgb[ids[better]] = scene.image(name, frame)[row[better], column[better]]
-    static_points, *actor_points = (replace(c, rgb=colours) for c, colours in zip(clouds, rgb.split(sizes), strict=True))
+        rgb[ids[better]] = _mean_colour(scene.image(name, frame), int(radius_px))[row[better], column[better]]
+    static_points, *actor_points = (
+        replace(c, rgb=colours) for c, colours in zip(clouds, rgb.split(sizes), strict=True)
+    )
     return replace(
         scene,
         static=static_points[best_footprint[: sizes[0]].isfinite()],
         actors=tuple(replace(actor, points=points) for actor, points in zip(scene.actors, actor_points, strict=True)),
     )
+
+
+def _mean_colour(image: Tensor, radius_px: int) -> Tensor:
+    """A point is drawn as a disc, so it takes its neighbourhood's colour and not one pixel's noise."""
+    return from_pil(to_pil(image).filter(ImageFilter.BoxBlur(radius_px)))
 
 
 def _depth_of_boxes(scene: Scene, name: str, frame: int) -> Tensor:

@@ -16,7 +16,7 @@ STATIC_VOXEL_M = 0.04
 ACTOR_VOXEL_M = 0.02
 GROUND_CLEARANCE_M = 0.12
 PARKED_WITHIN_M = 0.5
-PARKED_FOR_S = 0.5
+PARKED_FOR_S = 1.0
 
 
 def fuse(scene: Scene, sweeps: Iterable[tuple[int, Tensor]]) -> Scene:
@@ -48,7 +48,8 @@ def _stay_if_parked(actor: Actor, times_s: Tensor) -> Actor:
     if not actor.is_vehicle or not len(labelled) or times_s[labelled[-1]] - times_s[labelled[0]] < PARKED_FOR_S:
         return actor
     centres = actor.world_from_box[labelled, :2, 3]
-    if (centres - centres.mean(0)).norm(dim=1).max() > PARKED_WITHIN_M:
+    strays = (centres - centres.median(0).values).norm(dim=1).quantile(0.9)  # a few labels are always off
+    if max(strays, centres[0].dist(centres[-1])) > PARKED_WITHIN_M:
         return actor
     nearest = labelled[(torch.arange(len(times_s))[:, None] - labelled).abs().argmin(1)]
     return replace(

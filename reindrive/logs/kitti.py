@@ -36,7 +36,9 @@ def read_kitti(drive: Path) -> Scene:
             raise UserError(f"{drive / name / 'data'} has no image for frame {missing[0]}. {RESTORE}")
     # Some published drives skip a few sweeps, which costs nothing, so only a cut-off end is an error.
     if max(sweeps) < frames[-1]:
-        raise UserError(f"{drive / 'velodyne_points'} ends at frame {max(sweeps)}, the images at {frames[-1]}. {RESTORE}")
+        raise UserError(
+            f"{drive / 'velodyne_points'} ends at frame {max(sweeps)}, the images at {frames[-1]}. {RESTORE}"
+        )
     ego_from_lidar = invert(_rigid(drive, "calib_imu_to_velo.txt"))
     world_from_ego = _ego_poses(drive, frames)
     scene = Scene(
@@ -54,7 +56,9 @@ def read_kitti(drive: Path) -> Scene:
     swept = [frame for frame in frames if frame in sweeps]
     if not swept:
         raise UserError(f"{drive / 'velodyne_points'} has no sweep for frames {frames[0]} to {frames[-1]}. {RESTORE}")
-    return fuse(scene, ((f - frames[0], transform(ego_from_lidar, _sweep(sweeps[f]))) for f in progress(swept, "Sweeps")))
+    return fuse(
+        scene, ((f - frames[0], transform(ego_from_lidar, _sweep(sweeps[f]))) for f in progress(swept, "Sweeps"))
+    )
 
 
 def _numbered(folder: Path, suffixes: tuple[str, ...]) -> dict[int, Path]:
@@ -88,7 +92,9 @@ def _camera(drive: Path, name: str, first_image: Path, ego_from_lidar: Tensor) -
         )
     # The projection's last column holds this camera's offset from the rectified camera 0.
     offset = torch.linalg.solve(projection[:, :3], projection[:, 3])
-    camera_from_lidar = pose(_calibration(drive, file, "R_rect_00", 3, 3), offset) @ _rigid(drive, "calib_velo_to_cam.txt")
+    camera_from_lidar = pose(_calibration(drive, file, "R_rect_00", 3, 3), offset) @ _rigid(
+        drive, "calib_velo_to_cam.txt"
+    )
     (fx, _, cx, _), (_, fy, cy, _), _ = projection.tolist()
     # KITTI puts a pixel's centre at whole coordinates.
     return Camera(height, width, fx, fy, cx + 0.5, cy + 0.5, ego_from_lidar @ invert(camera_from_lidar))
@@ -157,5 +163,7 @@ def _tracklets(path: Path, frames: range, world_from_lidar: Tensor) -> tuple[Act
                 lidar_from_floor = _poses(rows[:, :3], rows[:, 3:])[row_of_frame.clamp(0, len(rows) - 1)]
                 poses = world_from_lidar @ lidar_from_floor @ floor_from_box
                 category = item.findtext("objectType", "misc").strip().lower()
-                actors.append(Actor(str(number), CATEGORIES.get(category, category), size, poses, yaw_of(poses), present))
+                actors.append(
+                    Actor(str(number), CATEGORIES.get(category, category), size, poses, yaw_of(poses), present)
+                )
     return tuple(actors)

@@ -6,29 +6,31 @@ from pathlib import Path
 
 from reindrive.config.errors import UserError
 from reindrive.logs.kitti import is_kitti_drive, read_kitti
-from reindrive.logs.synthetic import PREFIX, read_synthetic
+from reindrive.logs.synthetic import read_synthetic
 from reindrive.scene import Scene
+from reindrive.scene.scene import SYNTHETIC
 from reindrive.scene.storage import is_stored_scene, load_scene
 
 MAX_SEED_RANGE = 100_000
+SCENES_HELP = "Stored scenes, raw logs, folders of either, or synthetic:FIRST-LAST."
 
 
 def open_scene(source: str | Path) -> Scene:
-    if str(source).startswith(PREFIX):
+    if str(source).startswith(SYNTHETIC):
         return read_synthetic(str(source))
     folder = _one_log(Path(source).expanduser())
     return load_scene(folder) if is_stored_scene(folder) else read_kitti(folder)
 
 
-def expand_sources(sources: Iterable[str]) -> list[str]:
+def expand_sources(sources: Iterable[str | Path] | str | Path) -> list[str]:
     """One entry per scene, from single scenes, folders of scenes and seed ranges such as `synthetic:0-99`."""
     expanded: list[str] = []
-    for source in sources:
-        if seeds := re.fullmatch(rf"{PREFIX}(\d+)(?:-(\d+))?", source):
+    for source in map(str, [sources] if isinstance(sources, str | Path) else sources):
+        if seeds := re.fullmatch(rf"{SYNTHETIC}(\d+)(?:-(\d+))?", source):
             first, last = int(seeds[1]), int(seeds[2] or seeds[1])
             if not 0 <= last - first < MAX_SEED_RANGE:
                 raise UserError(f"'{source}' must rise, over at most {MAX_SEED_RANGE} seeds, as in synthetic:0-99.")
-            expanded += [f"{PREFIX}{seed}" for seed in range(first, last + 1)]
+            expanded += [f"{SYNTHETIC}{seed}" for seed in range(first, last + 1)]
         else:
             expanded += [str(folder.resolve()) for folder in _logs_in(Path(source).expanduser())]
     if not expanded:

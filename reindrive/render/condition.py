@@ -7,8 +7,8 @@ from torch import Tensor
 
 from reindrive.render.points import Rendering
 from reindrive.scene import Scene, Shot
+from reindrive.scene.scene import PROMPT
 
-PROMPT = "A realistic autonomous driving scene"
 BLANK = 128
 """Mid-grey is VACE's frame without guidance. Black would claim that nothing was observed there."""
 

@@ -7,9 +7,8 @@ from torch import Tensor
 
 from reindrive.geometry import transform, z_buffer
 from reindrive.scene import Scene, Shot
+from reindrive.scene.scene import POINT_RADIUS
 
-RADIUS = 0.005
-"""As a share of the image's shorter side: 2.4 px at 480 rows."""
 NOBODY = -1
 MIN_BOX_FILL = 0.15
 """An actor that fills less of its own 2D box is only glimpsed through gaps in what hides it."""
@@ -38,7 +37,7 @@ class Rendering:
 def render_points(scene: Scene, shot: Shot, device: torch.device | str = "cpu") -> Rendering:
     """Render on `device`; the result is on the CPU."""
     static_xyz, static_rgb = scene.static.xyz.to(device), scene.static.rgb.to(device)
-    radius_px = RADIUS * min(shot.camera.height, shot.camera.width)
+    radius_px = POINT_RADIUS * min(shot.camera.height, shot.camera.width)
     frames = []
     for frame in shot.frames:
         xyz = [transform(scene.camera_from_world(shot.camera_name, frame).to(device), static_xyz)]

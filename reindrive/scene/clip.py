@@ -29,7 +29,7 @@ class Clip:
         if self.frames % 4 != 1 or not 1 <= self.frames <= MAX_FRAMES:
             below = min(max((self.frames - 1) // 4 * 4 + 1, 1), MAX_FRAMES - 4)
             raise UserError(
-                f"clip.frames is {self.frames}, but it must be 4k+1 and at most {MAX_FRAMES}; use {below} or {below + 4}."
+                f"clip.frames is {self.frames}, but it must be 4k+1, up to {MAX_FRAMES}; use {below} or {below + 4}."
             )
         for name, side in (("height", self.height), ("width", self.width)):
             if side % 16 or not 16 <= side <= MAX_SIDE_PX:

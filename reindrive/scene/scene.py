@@ -10,10 +10,15 @@ from torch import Tensor
 from reindrive.geometry import Camera, invert, transform
 from reindrive.media import read_image
 
+PROMPT = "A realistic autonomous driving scene"
+SYNTHETIC = "synthetic:"
+"""Begins the source of a scene from the synthetic world."""
 VEHICLES = frozenset({"car", "van", "truck", "bus", "tram"})
 DEFORMING = frozenset({"pedestrian", "cyclist"})
 DEFORMING_WINDOW = 2
 ALWAYS = -1
+POINT_RADIUS = 0.005
+"""Of a point on screen, as a share of the image's shorter side: 2.4 px at 480 rows."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,10 +31,14 @@ def check_folder(folder: Path, config: Any, inputs: dict[str, str]) -> None:
         for key in now | before
         if key not in FREE_TO_CHANGE and before.get(key) != now.get(key)
     ]
-    changes = changes or [f"  {name}: the content changed" for name in inputs if stored_inputs.get(name) != inputs[name]]
+    changes = changes or [
+        f"  {name}: the content changed" for name in inputs if stored_inputs.get(name) != inputs[name]
+    ]
     if changes:
         raise UserError(
-            "\n".join([f"{folder} holds a run with other settings:", *changes, "Restore them or choose another --output."])
+            "\n".join(
+                [f"{folder} holds a run with other settings:", *changes, "Restore them or choose another --output."]
+            )
         )
 
 

@@ -3,6 +3,6 @@
 It shares no rendering code with `reindrive.render`, so each checks the other.
 """
 
-from reindrive.logs.synthetic.sensors import PREFIX, read_synthetic, true_video
+from reindrive.logs.synthetic.sensors import read_synthetic, true_video
 
-__all__ = ["PREFIX", "read_synthetic", "true_video"]
+__all__ = ["read_synthetic", "true_video"]

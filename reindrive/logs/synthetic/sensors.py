@@ -14,8 +14,8 @@ from reindrive.logs.synthetic.raycast import Array, Placed, blocked, cast
 from reindrive.logs.synthetic.street import FRAMES, TIMES_S, Street
 from reindrive.media import fit_image
 from reindrive.scene import Scene, Shot
+from reindrive.scene.scene import SYNTHETIC
 
-PREFIX = "synthetic:"
 CAMERA_YAWS_DEG = {"front": 0, "front_left": 45, "front_right": -45}
 IMAGE_HEIGHT, IMAGE_WIDTH, FOCAL_PX = 128, 224, 190.0
 BEAMS, AZIMUTHS, LIDAR_HEIGHT_M, LIDAR_RANGE_M, FRAMES_PER_SWEEP = 56, 448, 2.1, 70, 4
@@ -40,7 +40,7 @@ def read_synthetic(name: str) -> Scene:
 
 def true_video(scene: Scene, shot: Shot) -> Tensor | None:
     """What the camera would really see of an edited scene; None unless the scene is synthetic."""
-    if not scene.source.startswith(PREFIX):
+    if not scene.source.startswith(SYNTHETIC):
         return None
     street, size = _street(scene.source), (shot.camera.height, shot.camera.width)
     camera = shot.camera.fitted(2 * size[0], 2 * size[1])
@@ -64,7 +64,7 @@ def sweep(street: Street, scene: Scene, frame: int) -> Tensor:
 
 
 def _street(name: str) -> Street:
-    seed = name.removeprefix(PREFIX).strip()
+    seed = name.removeprefix(SYNTHETIC).strip()
     if not seed.isdecimal():
         raise UserError(f"'{name}' needs a whole number as its seed, as in synthetic:7.")
     return Street(int(seed))

@@ -55,7 +55,9 @@ def vehicle(rng: Generator) -> tuple[str, Body]:
     length, width, height, waist, bonnet, boot, lean = np.array(measures) * rng.uniform(0.95, 1.05, 7)
     x, y, top = length / 2, width / 2, height / 2
     belt, sill, wheel_radius = waist - top, 0.26 - top, 0.21 * height**0.5 + 0.09
-    coat = random_colour(rng, (0.5, 0.9), (0.5, 0.95)) if rng.uniform() < 0.7 else random_colour(rng, (0, 0.1), (0.3, 1))
+    coat = (
+        random_colour(rng, (0.5, 0.9), (0.5, 0.95)) if rng.uniform() < 0.7 else random_colour(rng, (0, 0.1), (0.3, 1))
+    )
 
     def paint_body(points: Array, normals: Array) -> Array:
         across, below_belt = np.abs(points[1]), belt - points[2]

@@ -1,0 +1,13 @@
+# ReinDriveGen's supervised stage. Give --scenes. The paper states about 500 H100 hours and no step count.
+model: Wan-AI/Wan2.1-VACE-1.3B-diffusers
+clip: {frames: 49, height: 480, width: 832}
+train: full
+learning_rate: 1.0e-5
+warmup_steps: 0
+batch: 32
+steps: 10000
+clips: {per_scene: 12, variants: 2}
+micro_batch: 1
+gradient_checkpointing: true
+checkpoint_every: 100
+output: runs/paper/sft

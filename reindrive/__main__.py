@@ -1,0 +1,3 @@
+from reindrive.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,46 @@
+"""The table of subcommands. Each is imported only when it is called, so `reindrive --help` answers at once."""
+
+import argparse
+import pkgutil
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from reindrive import __version__
+
+
+class Command(NamedTuple):
+    function: str
+    summary: str
+    show: str | None = None
+
+
+COMMANDS = {
+    "import": Command("logs.importing:import_log", "store a driving log as a scene"),
+    "inspect": Command(
+        "generate.inspection:inspect_scene", "list a scene's cameras and actors", "generate.inspection:show"
+    ),
+    "preview": Command("generate.preview:preview", "write each scenario's condition video"),
+    "sft": Command("sft.train:train", "fine-tune a model on recorded drives"),
+    "triplets": Command("data_builders.triplets:build_triplets", "generate preference triplets for a judge"),
+    "judge": Command("reward.train:train", "train a judge on triplets"),
+    "rl": Command("rl.train:train", "post-train a LoRA on edited scenes"),
+    "generate": Command("generate.videos:generate", "write each scenario's video"),
+    "nano": Command("nano.train:train", "retrain the bundled small model and its judge"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser("reindrive", description="RL post-training of driving video diffusion.")
+    parser.add_argument("--version", action="version", version=__version__)
+    choices = parser.add_subparsers(dest="name", metavar="COMMAND", required=True)
+    for name, command in COMMANDS.items():
+        choices.add_parser(name, help=command.summary)
+    name = parser.parse_args(arguments[:1]).name
+
+    from reindrive.config.command import run_command
+
+    function, _, show = COMMANDS[name]
+    shown = pkgutil.resolve_name(f"reindrive.{show}") if show else None
+    return run_command(name, pkgutil.resolve_name(f"reindrive.{function}"), arguments[1:], shown)

@@ -1,0 +1,100 @@
+"""Run a function of one settings dataclass from the command line."""
+
+import argparse
+import json
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from dataclasses import MISSING, field, fields
+from typing import Any, NoReturn, get_type_hints
+
+import jsonargparse
+
+from reindrive.config.console import say
+from reindrive.config.errors import UserError
+from reindrive.config.files import find_config
+
+USER_ERROR, INTERRUPTED = 2, 130
+
+
+def positional(description: str) -> Any:
+    """A field that is typed without its name."""
+    return field(metadata={"positional": True, "help": description})
+
+
+def several(description: str, default: Any = MISSING) -> Any:
+    """A field that takes one or more words, so that a shell glob works."""
+    return field(default=default, metadata={"help": description})
+
+
+class _Parser(jsonargparse.ArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        raise UserError(f"{message}\nSee `{self.prog} --help`.")
+
+
+def run_command(
+    name: str,
+    function: Callable[[Any], dict[str, Any]],
+    arguments: Sequence[str] | None = None,
+    show: Callable[[dict[str, Any]], None] | None = None,
+) -> int:
+    """Return the exit code. Stdout gets the result as JSON with `--json`, or else what `show` prints of it."""
+    try:
+        kind = get_type_hints(function)["config"]
+        config, as_json = parse(name, kind, sys.argv[1:] if arguments is None else arguments)
+        _quieten_libraries()
+        with redirect_stdout(sys.stderr):
+            result = function(config)
+    except UserError as error:
+        say(f"error: {error}")
+        return USER_ERROR
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return INTERRUPTED
+    if as_json:
+        print(json.dumps(result))
+    elif show:
+        show(result)
+    return 0
+
+
+def parse(name: str, kind: type, arguments: Sequence[str]) -> tuple[Any, bool]:
+    """The settings, and whether `--json` was given."""
+    recipes = argparse.ArgumentParser(f"reindrive {name}", add_help=False, allow_abbrev=False)
+    recipes.add_argument("--config", action="append", default=[])
+    given, overrides = recipes.parse_known_args(arguments)
+    # Recipes go first, so that options override them wherever they were typed.
+    files = [f"--config={find_config(recipe, name, 'recipe')}" for recipe in given.config]
+    parser = _parser(name, kind)
+    parsed = parser.instantiate(parser.parse_args([*files, *overrides]))
+    values = {column.name: parsed[column.name] for column in fields(kind)}
+    return kind(**{key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}), parsed.json
+
+
+def _parser(name: str, kind: type) -> jsonargparse.ArgumentParser:
+    jsonargparse.set_parsing_settings(docstring_parse_attribute_docstrings=True)
+    parser = _Parser(prog=f"reindrive {name}", description=kind.__doc__, allow_abbrev=False)
+    parser.add_argument("--config", action="config", help="A shipped recipe's name, or a YAML file of these options.")
+    parser.add_argument("--json", action="store_true", help="Print the result on stdout as one JSON object.")
+    parser.add_argument("--recorded", type=Any, help=argparse.SUPPRESS)  # lets a run's config.yaml serve as a recipe
+    by_hand = [column for column in fields(kind) if column.metadata]
+    for column in by_hand:
+        if column.metadata.get("positional"):
+            parser.add_argument(column.name, type=str, help=column.metadata["help"])
+        else:
+            default = None if column.default is MISSING else list(column.default)
+            options = {"default": default, "required": default is None, "help": column.metadata["help"]}
+            parser.add_argument(f"--{column.name}", type=str, nargs="+", **options)
+    parser.add_class_arguments(kind, as_group=False, skip={column.name for column in by_hand}, instantiate=False)
+    return parser
+
+
+def _quieten_libraries() -> None:
+    """Their loading bars and notices would bury ours. The environment can turn them back on."""
+    os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
+    warnings.filterwarnings("ignore", "Mismatch dtype between input and weight")  # fp32 norms under autocast
+    for library in ("diffusers", "transformers"):
+        if logging := sys.modules.get(f"{library}.utils.logging"):
+            logging.disable_progress_bar()

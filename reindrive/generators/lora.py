@@ -1,0 +1,121 @@
+"""A peft LoRA with fp32 weights on a frozen base, in the file format of stock diffusers."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from diffusers import WanVACEPipeline
+from diffusers.loaders.lora_base import LORA_WEIGHT_NAME_SAFE
+from peft import LoraConfig, get_peft_model_state_dict
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from reindrive.config.errors import UserError, reading, require_at_least
+from reindrive.config.files import portable_name, staged, write_text
+from reindrive.config.seeds import seeded
+
+ADAPTER = "default"
+BASE_FILE = "base_model.json"
+TARGETS = ["attn1.to_q", "attn1.to_k", "attn1.to_v", "attn1.to_out.0", "ffn.net.0.proj", "ffn.net.2"]
+"""In the main and the VACE blocks. Cross-attention is left alone: it reads only the prompt, which is fixed."""
+Weights = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class LoraSize:
+    """The size of the LoRA."""
+
+    rank: int = 32
+    """Of each layer's update."""
+    alpha: float = 64
+    """Updates are scaled by alpha / rank."""
+
+    def __post_init__(self) -> None:
+        require_at_least(1, rank=self.rank)
+
+
+class Lora:
+    """One adapter, whose values are swapped in place to play another policy.
+
+    Switching between peft adapters would toggle `requires_grad` and recompile the blocks. Swapping does neither.
+    """
+
+    def __init__(self, network: Any, size: LoraSize, seed: int) -> None:
+        self.network = network
+        self.config = LoraConfig(r=size.rank, lora_alpha=size.alpha, target_modules=TARGETS)
+        network.add_adapter(self.config, ADAPTER)
+        self.weights = _in_fp32(network)
+        for name, weight in self.weights.items():
+            if "lora_A" in name:  # drawn here, as peft's draw depends on the device and the base's precision
+                generator = seeded(seed, name)
+                weight.data.copy_(torch.randn(weight.shape, generator=generator) / (3 * weight.shape[1]) ** 0.5)
+
+    def snapshot(self) -> Weights:
+        return {name: weight.detach().clone() for name, weight in self.weights.items()}
+
+    def equals(self, other: Weights) -> bool:
+        return all(torch.equal(weight, other[name]) for name, weight in self.weights.items())
+
+    @contextmanager
+    def using(self, other: Weights) -> Iterator[None]:
+        """Run without gradients under `other` weights; never between a forward pass and its backward."""
+        own = self.snapshot()
+        with torch.no_grad():
+            try:
+                self._assign(other)
+                yield
+            finally:
+                self._assign(own)
+
+    def export(self, folder: Path, model: str) -> None:
+        """Write the weights, and beside them which model they belong to."""
+        write_text(folder / BASE_FILE, json.dumps({"model": portable_name(model, "models")}))
+        with staged(folder / LORA_WEIGHT_NAME_SAFE) as new:
+            # Without the metadata, an adapter whose alpha is not its rank reloads at the wrong strength.
+            WanVACEPipeline.save_lora_weights(
+                new.parent,
+                get_peft_model_state_dict(self.network, adapter_name=ADAPTER),
+                transformer_lora_adapter_metadata=self.config.to_dict(),
+            )
+
+    def _assign(self, values: Weights) -> None:
+        for name, weight in self.weights.items():
+            weight.copy_(values[name])
+
+
+def find_adapter(name: str) -> Path:
+    """The weights file, given itself, its folder or the folder of its run."""
+    path = Path(name).expanduser()
+    for file in (path, path / LORA_WEIGHT_NAME_SAFE, path / "adapter" / LORA_WEIGHT_NAME_SAFE):
+        if file.is_file():
+            return file
+    raise UserError(f"adapter {path} has no {LORA_WEIGHT_NAME_SAFE}; give a run's folder, or its adapter/ or best/.")
+
+
+def trained_on(adapter: Path) -> str | None:
+    """The model that one of our adapters belongs to. On any other, it would load and give a wrong video."""
+    path = adapter.with_name(BASE_FILE)
+    with reading(path, "Give the model with --model."):
+        return str(json.loads(path.read_bytes())["model"]) if path.is_file() else None
+
+
+def load_adapter(pipeline: Any, file: Path) -> None:
+    """Load through diffusers, and keep the values in fp32, where diffusers would round them to the base's type."""
+    fix = "Give --model the model that this adapter was trained on."
+    with reading(f"the adapter {file}", fix, SafetensorError, RuntimeError):
+        stored = load_file(file)
+        pipeline.load_lora_weights(file.parent, weight_name=file.name, adapter_name=ADAPTER)
+    for name, weight in _in_fp32(pipeline.transformer).items():
+        weight.data.copy_(stored.get(f"transformer.{name.replace(f'.{ADAPTER}.', '.')}", weight.data))
+
+
+def _in_fp32(network: nn.Module) -> dict[str, nn.Parameter]:
+    weights = {name: weight for name, weight in network.named_parameters() if "lora_" in name}
+    for weight in weights.values():
+        weight.data = weight.data.float()
+    return weights

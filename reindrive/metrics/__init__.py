@@ -1,0 +1,1 @@
+"""Measures of generated video that owe nothing to the judge."""

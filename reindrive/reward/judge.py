@@ -1,0 +1,118 @@
+"""The judge: a shared timm backbone, and a head for which P(a beats b) + P(b beats a) = 1 by construction."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from reindrive.config.errors import UserError, loading_model, reading, require_at_least
+from reindrive.config.files import find_weights, read_manifest, staged, write_manifest
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The judge's networks."""
+
+    backbone: str = "vit_small_patch14_dinov2.lvd142m"
+    """Any timm model; `local-dir:FOLDER` loads a downloaded one."""
+    pretrained: bool = True
+    """Start from the backbone's published weights."""
+    fine_tune: bool = False
+    """Train the backbone too, and store it with the judge."""
+    crop_px: int = 56
+    """Crops are stretched to a square of this side, which for a ViT is a multiple of its patch size."""
+    layers: tuple[int, ...] = (2, 5, 8)
+    """Blocks whose mean patch token joins the CLS vector. Early ones keep the local damage that CLS discards."""
+    hidden: int = 64
+    """The width of the head."""
+
+    def __post_init__(self) -> None:
+        require_at_least(1, crop_px=self.crop_px, hidden=self.hidden)
+
+    @property
+    def stores_backbone(self) -> bool:
+        return self.fine_tune or not self.pretrained
+
+
+class PairHead(nn.Module):
+    """An MLP on concatenated features. Its first layer is split by half, so all pairs cost two products."""
+
+    def __init__(self, features: int, hidden: int) -> None:
+        super().__init__()
+        self.mean, self.deviation = nn.Buffer(torch.zeros(features)), nn.Buffer(torch.ones(features))
+        self.first, self.second = nn.Linear(features, hidden), nn.Linear(features, hidden, bias=False)
+        self.rest = nn.Sequential(nn.GELU(), nn.Linear(hidden, 1, bias=False))
+
+    def forward(self, features: Tensor) -> Tensor:
+        """From [..., N, F] to logits [..., N, N] that row beats column: `(s(a, b) - s(b, a)) / 2`."""
+        features = (features - self.mean) / self.deviation
+        scores = self.rest(self.first(features)[..., :, None, :] + self.second(features)[..., None, :, :])[..., 0]
+        return (scores - scores.mT) / 2
+
+
+class Judge(nn.Module):
+    def __init__(self, architecture: Architecture, download: bool = True) -> None:
+        """Without `download`, the backbone's weights are left for the caller to load."""
+        super().__init__()
+        self.architecture = architecture
+        self.backbone = _backbone(architecture, architecture.pretrained and download)
+        self.backbone.requires_grad_(architecture.fine_tune).eval()
+        with torch.no_grad():
+            try:
+                width = self.embed(torch.zeros(1, 3, architecture.crop_px, architecture.crop_px)).shape[1]
+            except (AssertionError, RuntimeError) as error:
+                raise UserError(
+                    f"{architecture.backbone} does not fit the judge's crop_px or layers: {error}"
+                ) from error
+        self.head = PairHead(width, architecture.hidden)
+
+    def embed(self, crops: Tensor) -> Tensor:
+        """From [N, 3, side, side] in 0..1 to fp32 features [N, F]."""
+        backbone, layers = self.backbone, list(self.architecture.layers)
+        mean, deviation = (crops.new_tensor(backbone.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
+        crops = (crops - mean) / deviation
+        last, maps = backbone.forward_intermediates(crops, layers) if layers else (backbone.forward_features(crops), [])
+        # Taken by position, since some ViTs, DINOv3 among them, pool to the patch mean by default.
+        has_cls = getattr(backbone, "cls_token", None) is not None
+        summary = last[:, 0] if has_cls else backbone.forward_head(last, pre_logits=True)
+        return torch.cat([summary.float(), *(feature.float().mean((2, 3)) for feature in maps)], dim=1)
+
+    def save(self, folder: Path, scores: dict[str, Any]) -> None:
+        with staged(folder / "judge.safetensors") as new:
+            save_file({name: value.cpu().contiguous() for name, value in self._stored().state_dict().items()}, new)
+        write_manifest(folder, "judge", {"architecture": asdict(self.architecture), "scores": scores})
+
+    @staticmethod
+    def load(name: str) -> "Judge":
+        folder = find_judge(name)
+        with reading(f"the judge {folder}", "Train it again.", SafetensorError, TypeError):
+            settings = read_manifest(folder, "judge")["architecture"]
+            architecture = Architecture(**settings | {"layers": tuple(settings["layers"])})
+            weights = load_file(folder / "judge.safetensors")
+        judge = Judge(architecture, download=not architecture.stores_backbone)
+        judge._stored().load_state_dict(weights)
+        return judge.requires_grad_(False).eval()
+
+    def _stored(self) -> nn.Module:
+        return self if self.architecture.stores_backbone else self.head
+
+
+def find_judge(name: str) -> Path:
+    folder = Path(find_weights(name, "judges"))
+    if not (folder / "judge.json").is_file():
+        raise UserError(f"judge '{name}' is not nano or a folder with judge.json. `reindrive judge` trains one.")
+    return folder.resolve()
+
+
+def _backbone(architecture: Architecture, pretrained: bool) -> Any:
+    name = architecture.backbone.removeprefix("timm/")
+    with loading_model(name, "--architecture.backbone as local-dir:FOLDER", RuntimeError):
+        try:
+            return timm.create_model(name, pretrained, num_classes=0, img_size=architecture.crop_px)
+        except TypeError:  # convolutional networks take any size, and no img_size
+            return timm.create_model(name, pretrained, num_classes=0)

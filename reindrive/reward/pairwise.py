@@ -1,0 +1,116 @@
+"""The ReinDriveGen reward: in each unit, the share of the other videos that a video decisively beats."""
+
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from reindrive.config.compute import Compute
+from reindrive.config.errors import UserError, require_at_least
+from reindrive.perception.detectors import load_detector
+from reindrive.render import Condition
+from reindrive.render.units import MIN_SIDE_PX, Units, squared
+from reindrive.reward.judge import Judge
+
+CROPS_PER_PASS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    units: Units
+    scores: Tensor
+    """[M, N]: each video's score in each unit."""
+
+    @property
+    def per_video(self) -> Tensor:
+        return self.units.area_weighted(self.scores)
+
+
+Reward = Callable[[Tensor, Condition], Verdict | Tensor]
+"""From the uint8 videos [N, T, H, W, 3] of one condition to a verdict, or to one score per video. Higher is better."""
+
+
+@dataclass(frozen=True)
+class RewardConfig:
+    """How a group of videos is scored."""
+
+    units: str = "scene"
+    """Where vehicles are: `scene`, or a detector run on the first video (yolo26x.pt, facebook/detr-resnet-50)."""
+    detector_threshold: float = 0.5
+    """The confidence from which a detection counts."""
+    min_side_px: float = MIN_SIDE_PX
+    """Smaller vehicles are not judged."""
+    threshold: float = 0.85
+    """A pair is decisive above this probability."""
+    function: str | None = None
+    """Your own reward in place of the judge's, as module:name. The judge still evaluates."""
+
+    def __post_init__(self) -> None:
+        require_at_least(1, min_side_px=self.min_side_px)
+        if not 0.5 <= self.threshold < 1:
+            raise UserError(f"reward.threshold is {self.threshold}; use a probability from 0.5 to below 1.")
+
+    def own_reward(self) -> Reward | None:
+        try:
+            return pkgutil.resolve_name(self.function) if self.function else None
+        except (ImportError, AttributeError, ValueError) as error:
+            fix = "Give module:name, with the module on PYTHONPATH."
+            raise UserError(f"cannot import reward.function '{self.function}': {error}. {fix}") from error
+
+
+def checked(reward: Reward) -> Reward:
+    """Take scores as any sequence, on any device, and refuse those that cannot rank the group."""
+
+    def call(videos: Tensor, condition: Condition) -> Verdict | Tensor:
+        result = reward(videos, condition)
+        scores = torch.as_tensor(result.scores if isinstance(result, Verdict) else result).detach().float().cpu()
+        shape = (len(result.units), len(videos)) if isinstance(result, Verdict) else (len(videos),)
+        if scores.shape != shape or not scores.isfinite().all():
+            raise UserError(f"the reward must return finite scores of shape {shape}, and returned {scores}.")
+        return Verdict(result.units, scores) if isinstance(result, Verdict) else scores
+
+    return call
+
+
+def win_rates(preferences: Tensor, threshold: float) -> Tensor:
+    """From probabilities [..., N, N] that row beats column to each row's share [..., N] of decisive wins."""
+    return (preferences > threshold).sum(-1) / (preferences.shape[-1] - 1)
+
+
+class PairwiseReward:
+    def __init__(self, judge: Judge, config: RewardConfig, compute: Compute) -> None:
+        self.judge, self.config, self.compute = judge.to(compute.torch_device), config, compute
+        judge.backbone.to(compute.dtype)
+        by_scene = config.units == "scene"
+        self.detector = (
+            None if by_scene else load_detector(config.units, config.detector_threshold, compute.torch_device)
+        )
+
+    def __call__(self, videos: Tensor, condition: Condition) -> Verdict:
+        units = self.units(videos[0], condition)
+        return Verdict(units, win_rates(self.preferences(videos, units), self.config.threshold))
+
+    def units(self, video: Tensor, condition: Condition) -> Units:
+        if self.detector is None:
+            return Units.from_scene(condition, self.config.min_side_px)
+        corner = torch.tensor([video.shape[2], video.shape[1]] * 2)
+        inside = [boxes.clamp(min=0).minimum(corner) for boxes in self.detector(video)]
+        return Units.from_boxes(inside, self.config.min_side_px)
+
+    @torch.no_grad()
+    def preferences(self, videos: Tensor, units: Units) -> Tensor:
+        """[M, N, N] on the CPU: in each unit, the probability that row beats column. Each crop is embedded once."""
+        side, count = self.judge.architecture.crop_px, len(videos)
+        at_once = max(CROPS_PER_PASS // count, 1)
+        videos, parts = videos.to(self.compute.torch_device), [torch.empty(0, count, count)]
+        for first in range(0, len(units), at_once):
+            crops = torch.cat([squared(crop, side) for crop in units[first : first + at_once].cut(videos)])
+            features = self.judge.embed(crops.to(self.compute.dtype)).unflatten(0, (-1, count))
+            parts.append(self.judge.head(features).sigmoid().cpu())
+        return torch.cat(parts)
+
+    def win_probability(self, challenger: Tensor, baseline: Tensor, units: Units) -> float:
+        """E(c): the area-weighted mean probability that the challenger's crop beats the baseline's."""
+        return float(units.area_weighted(self.preferences(torch.stack([challenger, baseline]), units)[:, 0, 1]))

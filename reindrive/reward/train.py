@@ -1,0 +1,72 @@
+"""`reindrive judge`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from reindrive.config.console import progress, say
+from reindrive.config.seeds import digest
+from reindrive.media import from_pil
+from reindrive.render.units import squared
+from reindrive.reward.judge import Architecture, Judge
+from reindrive.reward.triplet_store import RUNGS, load_triplets
+from reindrive.training import Run, SupervisedConfig, fit
+
+ROWS_PER_PASS = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeConfig(SupervisedConfig):
+    """Train a pairwise judge. The result is the folder OUTPUT, which `rl` takes as --judge."""
+
+    triplets: str
+    """A folder written by `reindrive triplets`."""
+    architecture: Architecture = Architecture()
+    output: str = "runs/judge"
+    steps: int = 1000
+    batch: int = 64
+    micro_batch: int = 64
+    learning_rate: float = 3e-4
+    decay_share: float = 0.5
+
+
+def train(config: JudgeConfig) -> dict[str, Any]:
+    """Return `judge`, its folder, and `accuracy` on the validation split, overall and `by_pair` of rungs."""
+    splits, manifest = load_triplets(Path(config.triplets).expanduser())
+    run = Run(config, {"triplets": digest(manifest)})
+    rungs = [rung for rung in RUNGS if rung in splits["train"].column_names]
+    better, worse = torch.triu_indices(len(rungs), len(rungs), offset=1)
+    torch.manual_seed(config.seed)
+    judge = Judge(config.architecture).to(config.torch_device)
+
+    def embed(rows: dict[str, list[Any]]) -> Tensor:
+        ladders = zip(*(rows[rung] for rung in rungs), strict=True)
+        crops = [squared(torch.stack(list(map(from_pil, ladder))), config.architecture.crop_px) for ladder in ladders]
+        with config.autocast():
+            return judge.embed(torch.cat(crops).to(config.torch_device)).unflatten(0, (len(crops), -1))
+
+    @torch.no_grad()
+    def embed_all(split: Any) -> Tensor:
+        starts = progress(range(0, len(split), ROWS_PER_PASS), "Embedding crops")
+        return torch.cat([embed(split[first : first + ROWS_PER_PASS]) for first in starts])
+
+    def loss(indices: list[int], _: list[torch.Generator]) -> Tensor:
+        features = embed(splits["train"][indices]) if config.architecture.fine_tune else cached[indices]
+        return -logsigmoid(judge.head(features)[:, better, worse]).mean()
+
+    cached = embed_all(splits["train"])
+    judge.head.mean.copy_(cached.mean((0, 1)))
+    judge.head.deviation.copy_(cached.std((0, 1)) + 1e-6)
+    run.start(judge)
+    fit(run, config, len(cached), loss, "Judge")
+    with torch.no_grad():
+        right = (judge.head(embed_all(splits["validation"]))[:, better, worse] > 0).float().mean(0).tolist()
+    pairs = [f"{rungs[a]}>{rungs[b]}" for a, b in zip(better, worse, strict=True)]
+    scores = {"accuracy": sum(right) / len(right), "by_pair": dict(zip(pairs, right, strict=True))}
+    judge.save(run.folder, scores)
+    say(f"Wrote {run.folder}: {scores['accuracy']:.1%} of held-out pairs are ranked right")
+    return {"judge": str(run.folder), **scores}

@@ -1,0 +1,1 @@
+"""DiffusionNFT on a LoRA. Start reading at `train.py`."""

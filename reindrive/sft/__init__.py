@@ -1,0 +1,1 @@
+"""The supervised stage: flow matching from pseudo-images to the recorded video."""

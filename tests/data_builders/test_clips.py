@@ -1,0 +1,55 @@
+import pytest
+import torch
+
+from reindrive.config.errors import UserError
+from reindrive.config.seeds import seeded
+from reindrive.data_builders.clips import ClipSampling, training_clips
+from reindrive.data_builders.damage import elastic, motion_blur
+from reindrive.data_builders.masking import erosion_mask, masked
+from reindrive.data_builders.parallel import in_workers
+from reindrive.logs import open_scene
+from reindrive.render import Rendering
+from reindrive.scene import Clip
+
+
+def test_erosion_follows_depth_jumps_by_one_to_eight_pixels():
+    depth = torch.full((2, 480, 200), 10.0)
+    depth[..., 50:] = 10.5  # too small a jump
+    depth[..., 100:] = 20
+    depth[..., 150:] = torch.inf  # not between valid pixels
+    widths = set()
+    for seed in range(40):
+        mask = erosion_mask(depth[:1, :, :], seeded(seed))
+        columns = mask[0, 0].nonzero()[:, 0].tolist()
+        assert columns[0] + columns[-1] == 200
+        widths.add(len(columns) // 2)
+    assert widths == set(range(1, 9))
+
+
+def test_masks_are_black_and_held_across_a_clip():
+    white = torch.full((5, 64, 112, 3), 255, dtype=torch.uint8)
+    rendering = Rendering(white, torch.ones(5, 64, 112), torch.full((5, 64, 112), -1))
+    clips = torch.stack([masked(rendering, seeded(seed)).rgb for seed in range(20)])
+    assert (clips == clips[:, :1]).all()
+    assert clips.unique().tolist() == [0, 255]
+    assert 10 < (clips == 0).flatten(1).any(1).sum() < 20
+
+
+def test_training_clips_cover_every_stride(stored_street):
+    clips = training_clips(str(stored_street), Clip(), ClipSampling(per_scene=4, variants=10), seed=0)
+    blanks = {int((c.control == 128).flatten(2).all(2).sum()) for clip in clips for c in clip.conditions}
+    assert blanks == {0, 4, 6}
+    assert all(torch.equal(clip.video[0], clip.conditions[0].reference[0]) for clip in clips)
+
+
+@pytest.mark.parametrize("damage", [motion_blur, elastic])
+def test_damage_grows_with_strength_from_nothing(damage, condition):
+    crop = condition.reference[0].permute(2, 0, 1) / 255
+    none, some, much = ((damage(crop, strength, seeded(0)) - crop).abs().mean() for strength in (0, 0.3, 1))
+    assert none < 1e-5 < some < much
+
+
+def test_workers_keep_the_order_and_hand_back_a_users_mistake_as_it_is():
+    assert list(in_workers(abs, [-3, -1, -2, -5], workers=2)) == [3, 1, 2, 5]
+    with pytest.raises(UserError, match=r"^nowhere does not exist"):
+        list(in_workers(open_scene, ["nowhere", "nowhere"], workers=2))
