@@ -61,4 +61,5 @@ def _fresh(scheduler: Any, steps: int, device: torch.device) -> Any:
     """Multistep schedulers remember their last call, so each solve gets its own."""
     scheduler = type(scheduler).from_config(scheduler.config)
     scheduler.set_timesteps(steps, device=device)
+    scheduler.set_begin_index(0)  # or it searches its timesteps, which waits for the GPU
     return scheduler

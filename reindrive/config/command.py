@@ -78,7 +78,7 @@ def _parser(name: str, kind: type) -> jsonargparse.ArgumentParser:
     parser = _Parser(prog=f"reindrive {name}", description=kind.__doc__, allow_abbrev=False)
     parser.add_argument("--config", action="config", help="A shipped recipe's name, or a YAML file of these options.")
     parser.add_argument("--json", action="store_true", help="Print the result on stdout as one JSON object.")
-    parser.add_argument("--recorded", type=Any, help=argparse.SUPPRESS)  # lets a run's config.yaml serve as a recipe
+    parser.add_argument("--provenance", type=Any, help=argparse.SUPPRESS)  # lets a run's config.yaml serve as a recipe
     by_hand = [column for column in fields(kind) if column.metadata]
     for column in by_hand:
         if column.metadata.get("positional"):

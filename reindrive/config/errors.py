@@ -46,9 +46,10 @@ class Problems:
 @contextmanager
 def reading(what: object, fix: str, *also: type[Exception]) -> Iterator[None]:
     """Turn a failure to read or parse a user's file into a message that names it."""
+    failures: tuple[type[Exception], ...] = (OSError, ValueError, KeyError, IndexError, *also)
     try:
         yield
-    except (OSError, ValueError, KeyError, IndexError, *also) as error:
+    except failures as error:
         reason = f"no entry {error}" if isinstance(error, KeyError) else getattr(error, "strerror", None) or str(error)
         brief = textwrap.shorten(reason, 200, placeholder=" ...").removesuffix(".")
         raise UserError(f"cannot read {what}: {brief}. {fix}") from error

@@ -47,7 +47,8 @@ def build_cases(
     for place, scenario in scenarios.items():
         by_scene[scenario.scene][place] = scenario
     work = partial(_cases_of_scene, clip=config.clip, with_truth=with_truth)
-    cases, problems = {}, Problems()
+    cases: dict[str, Case] = {}
+    problems = Problems()
     for built, messages in progress(in_workers(work, list(by_scene.values()), config.workers), "Scenes", len(by_scene)):
         cases |= {case.place: case for case in built}
         problems.messages += messages

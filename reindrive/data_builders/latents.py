@@ -47,13 +47,7 @@ class LatentCache:
 
 
 def _encoded(generator: Generator, clips: list[TrainingClip]) -> dict[str, Tensor]:
-    clean, control = [], []
-    for clip in clips:
-        prepared = [generator.prepare(condition) for condition in clip.conditions]
-        clean.append(generator.encode(clip.video[None], clip.conditions[0].reference).half().cpu())
-        control.append(torch.cat([variant.control for variant in prepared]).half().cpu())
-    return {
-        "clean": torch.cat(clean).contiguous(),
-        "control": torch.stack(control).contiguous(),
-        "text": prepared[0].text.cpu(),
-    }
+    prepared = generator.prepare(*(condition for clip in clips for condition in clip.conditions))
+    videos = torch.stack([clip.video for clip in clips])
+    clean, control = generator.encode(videos, videos[:, 0]), prepared.control.unflatten(0, (len(clips), -1))
+    return {"clean": clean.half().cpu().contiguous(), "control": control.half().cpu(), "text": prepared.text.cpu()}

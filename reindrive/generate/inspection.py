@@ -84,7 +84,8 @@ def _labelled(scene: Scene, shot: Shot) -> Tensor:
     small = Shot(shot.camera_name, large.camera.fitted(large.camera.height // 4, PICTURE_WIDTH // 4), shot.frames)
     boxes = 4 * render_points(scene, small).visible_boxes(len(scene.actors))[0]
     image = to_pil(large.recorded_image(scene, shot.frames[0]))
-    pen, style = ImageDraw.Draw(image), {"font": ImageFont.load_default(16), "stroke_width": 2, "stroke_fill": "black"}
+    pen = ImageDraw.Draw(image)
+    style: dict[str, Any] = {"font": ImageFont.load_default(16), "stroke_width": 2, "stroke_fill": "black"}
     for actor, box in zip(scene.actors, boxes.tolist(), strict=True):
         if any(box):
             pen.rectangle(box, outline="yellow")

@@ -78,20 +78,20 @@ class WanVace:
         return WanVace(load_pipeline(name, compute.dtype, torch.float32 if full_training else compute.dtype), compute)
 
     @torch.no_grad()
-    def prepare(self, condition: Condition) -> Prepared:
+    def prepare(self, *conditions: Condition) -> Prepared:
         """VACE's control for an all-white mask: nothing kept, the pseudo-images to regenerate, and the mask."""
-        if len(condition.control) != 1:
-            raise ValueError(f"Wan-VACE generates one view at a time, and the condition has {len(condition.control)}")
-        signal = to_signal(condition.control.to(self.device))
-        if signal.shape not in self._blanks:
-            self._blanks[signal.shape] = self._encode(torch.zeros_like(signal))
-        kept, regenerated = self._blanks[signal.shape], self._encode(signal)
-        mask = kept.new_ones(1, self.grid.cell_px**2, *kept.shape[2:])
-        frames = torch.cat([kept, regenerated, mask], dim=1)
-        reference = torch.zeros_like(frames[:, :, :1])
-        reference[:, : kept.shape[1]] = self._encode(to_signal(condition.reference[:, None].to(self.device)))
-        control = torch.cat([reference, frames], dim=2)
-        return Prepared(control, self.text(condition.prompt), torch.Size((kept.shape[1], *control.shape[2:])))
+        if {(len(condition.control), condition.prompt) for condition in conditions} != {(1, conditions[0].prompt)}:
+            raise ValueError("Wan-VACE takes conditions of one view each, and of one prompt in a batch")
+        videos = torch.cat([condition.control for condition in conditions])
+        latents = self.encode(videos, torch.cat([condition.reference for condition in conditions]))
+        size, channels = videos.shape[1:4], latents.shape[1]
+        if size not in self._blanks:
+            self._blanks[size] = self._encode(latents.new_zeros(1, 3, *size))
+        # The reference frame is kept, and has no mask.
+        control = latents.new_zeros(len(latents), 2 * channels + self.grid.cell_px**2, *latents.shape[2:])
+        control[:, :channels, :1], control[:, :channels, 1:] = latents[:, :, :1], self._blanks[size]
+        control[:, channels : 2 * channels, 1:], control[:, 2 * channels :, 1:] = latents[:, :, 1:], 1
+        return Prepared(control, self.text(conditions[0].prompt), latents.shape[1:])
 
     @torch.no_grad()
     def text(self, prompt: str) -> Tensor:
@@ -110,7 +110,11 @@ class WanVace:
 
     @torch.no_grad()
     def encode(self, videos: Tensor, references: Tensor) -> Tensor:
-        return torch.cat([self._encode(to_signal(x.to(self.device))) for x in (references[:, None], videos)], dim=2)
+        reference, frames = (
+            torch.cat([self._encode(to_signal(part.to(self.device))) for part in clips.split(self.compute.micro_batch)])
+            for clips in (references[:, None], videos)
+        )
+        return torch.cat([reference, frames], dim=2)
 
     @torch.no_grad()
     def decode(self, latents: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from pickle import UnpicklingError
 
 import torch
 from torch import Tensor
@@ -11,13 +12,12 @@ from reindrive.config.errors import UserError, loading_model
 
 Detector = Callable[[Tensor], list[Tensor]]
 VEHICLE_CLASSES = frozenset({"car", "bus", "truck"})
-COCO_VEHICLES = [2, 5, 7]
 
 
 def load_detector(name: str, threshold: float, device: torch.device) -> Detector:
     """A `.pt` or `.yaml` name loads through ultralytics, and any other through transformers."""
     load = _ultralytics if Path(name).suffix in (".pt", ".yaml") else _transformers
-    with loading_model(name, "--reward.units"):
+    with loading_model(name, "--reward.units", TypeError, UnpicklingError):
         return load(name, threshold, device)
 
 
@@ -47,9 +47,8 @@ def _ultralytics(name: str, threshold: float, device: torch.device) -> Detector:
     except ModuleNotFoundError as error:
         raise UserError(f"{name} needs ultralytics (AGPL-3.0); in the checkout, run: pip install '.[yolo]'") from error
     model = YOLO(name, task="detect")
-    # A model built from a .yaml has COCO's classes and no names for them.
-    unnamed = all(label.isdecimal() for label in model.names.values())
-    wanted = COCO_VEHICLES if unnamed else _vehicle_classes(name, model.names)
+    # A model built from a .yaml is untrained, and its classes have no names or meaning.
+    wanted = None if name.endswith(".yaml") else _vehicle_classes(name, model.names)
 
     def detect(frames: Tensor) -> list[Tensor]:
         # Arrays must be BGR. One frame a call, since a wall-clock limit can leave late images of a batch empty.

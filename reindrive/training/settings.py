@@ -24,7 +24,7 @@ def check_folder(folder: Path, config: Any, inputs: dict[str, str]) -> None:
         return require_empty(folder)
     with reading(path, "Choose another --output.", yaml.YAMLError, AttributeError, TypeError):
         stored = yaml.safe_load(path.read_bytes())
-        stored_inputs = stored.pop("recorded")["inputs"]
+        stored_inputs = stored.pop("provenance")["inputs"]
     before, now = _flat(stored), _flat(_plain(config))
     changes = [
         f"  {key}: {before.get(key)} -> {now.get(key)}"
@@ -44,7 +44,7 @@ def check_folder(folder: Path, config: Any, inputs: dict[str, str]) -> None:
 
 def record_settings(folder: Path, config: Any, inputs: dict[str, str]) -> None:
     versions = {"reindrive": __version__} | {package: version(package) for package in PACKAGES}
-    content = _plain(config) | {"recorded": {"versions": versions, "inputs": inputs}}
+    content = _plain(config) | {"provenance": {"versions": versions, "inputs": inputs}}
     write_text(folder / "config.yaml", yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
 
@@ -53,7 +53,7 @@ def _plain(config: Any) -> dict[str, Any]:
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

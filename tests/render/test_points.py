@@ -11,7 +11,7 @@ from reindrive.scene.edits import Roll, Shift
 
 
 def error_on_coloured(rendering, video):
-    coloured = rendering.rgb.any(-1)
+    coloured = rendering.rgb.bool().any(-1)
     return (rendering.rgb[coloured] / 255 - video[coloured] / 255).abs().mean()
 
 

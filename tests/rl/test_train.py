@@ -69,7 +69,7 @@ def test_the_module_runs_and_leaves_the_documented_folder(scenarios, tmp_path):
     assert summary["before"]["win_probability"] == pytest.approx(0.5, abs=1e-3)
     assert set(summary["after"]) == {"win_probability", "vehicle_error", "background_error"}
     assert summary["after"] != summary["before"]
-    assert yaml.safe_load((run / "config.yaml").read_text())["recorded"]["versions"]["torch"]
+    assert yaml.safe_load((run / "config.yaml").read_text())["provenance"]["versions"]["torch"]
     assert find_adapter(str(run / "best")).is_file()
     assert len(read_video(run / "first_group.mp4")) == 9
     logged = EventAccumulator(str(run / "tensorboard")).Reload()
@@ -164,7 +164,7 @@ def test_the_paper_recipe_steps_through_real_ultralytics_and_dinov3(scenarios, c
     judge.head.deviation.fill_(1e-5)  # random features differ little, and pairs must be decisive
     judge.save(tmp_path / "judge", {})
     small_sizes = "--clip.frames 5 --clip.height 64 --clip.width 112 --group 3 --solver_steps 3 --nft.timesteps 2"
-    detector = "--reward.units yolo26n.yaml --reward.detector_threshold 1e-6 --reward.min_side_px 12"
+    detector = "--reward.units yolo26n.yaml --reward.detector_threshold 1e-6 --reward.min_side_px 18"
     command = f"rl --config paper --model nano --judge judge --steps 1 --json {small_sizes} {detector}"
     summary = json.loads(cli(*command.split(), "--scenarios", scenarios).out)
     assert summary["tied_groups"] == 0

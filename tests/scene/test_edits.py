@@ -66,7 +66,7 @@ def test_edits_compose_in_either_order_on_one_nearest_actor(street, shot, other)
 
 def test_nearest_is_beside_and_lead_is_ahead(street, shot):
     assert (select_actor(street, shot, "nearest"), select_actor(street, shot, "Lead")) == ("0", "2")
-    with pytest.raises(UserError, match="unknown actor 'neerest'. Did you mean 'nearest'"):
+    with pytest.raises(UserError, match=r"unknown actor 'neerest'\. Did you mean 'nearest'"):
         select_actor(street, shot, "neerest")
     with pytest.raises(UserError, match="no vehicle is in view"):
         select_actor(replace(street, actors=()), shot, "nearest")

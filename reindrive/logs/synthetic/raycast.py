@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float32]
+Vector = Sequence[float] | NDArray[np.floating]
 Paint = Callable[[Array, Array], Array]
 """From points and normals [3, R] in the body's frame to colours [3, R] or [3, 1]."""
 
@@ -23,7 +24,7 @@ class Solid:
 class Body:
     """Solids within a box of `size_m` about the origin."""
 
-    def __init__(self, size_m: Sequence[float], solids: list[Solid]) -> None:
+    def __init__(self, size_m: Vector, solids: list[Solid]) -> None:
         self.size_m = np.asarray(size_m, np.float32)
         self.radius_m = float(np.linalg.norm(self.size_m)) / 2
         self.solids = solids

@@ -1,15 +1,14 @@
 """Vehicles, pedestrians, buildings and trees, each drawn at random."""
 
 import colorsys
-from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
 from numpy.random import Generator
 
-from reindrive.logs.synthetic.raycast import Array, Body, Paint, Solid
+from reindrive.logs.synthetic.raycast import Array, Body, Paint, Solid, Vector
 
-Plane = tuple[Sequence[float], Sequence[float]]
+Plane = tuple[Vector, Vector]
 """An outward direction and a point on the plane."""
 
 
@@ -46,7 +45,7 @@ def solid(planes: list[Plane], paint: Paint) -> Solid:
     return Solid(normals, (normals * points).sum(1), paint)
 
 
-def box(low: Sequence[float], high: Sequence[float]) -> list[Plane]:
+def box(low: Vector, high: Vector) -> list[Plane]:
     return [(sign * axis, corner) for axis in np.eye(3) for sign, corner in ((-1, low), (1, high))]
 
 
