@@ -9,7 +9,7 @@ warmup_steps: 0
 group: 16
 solver_steps: 10
 lora: {rank: 32, alpha: 64}
-reward: {units: yolo26x.pt, threshold: 0.85, min_side_px: 32}
+reward: {units: yolo26x.pt, threshold: 0.85, min_size_px: 32}
 nft: {credit: video, timesteps: 9, beta: 1.0, reference_penalty: 1.0e-4, background_anchor: 0.0}
 evaluate_every: 50
 evaluation_samples: 1

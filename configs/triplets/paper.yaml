@@ -4,7 +4,7 @@ clip: {frames: 49, height: 480, width: 832}
 solver_steps: 10
 clips_per_scene: 2
 crops_per_clip: 64
-min_side_px: 32
+min_size_px: 32
 recorded: false
 micro_batch: 1
 output: runs/paper/triplets

@@ -25,6 +25,12 @@ def require_at_least(minimum: float, **settings: float) -> None:
             raise UserError(f"{name} is {value}; set it to {minimum} or more.")
 
 
+def require_positive(**settings: float) -> None:
+    for name, value in settings.items():
+        if not value > 0:
+            raise UserError(f"{name} is {value}, with which nothing would train; set it above 0.")
+
+
 class Problems:
     """Gathers user errors, so that one run reports all of them."""
 
@@ -56,13 +62,13 @@ def reading(what: object, fix: str, *also: type[Exception]) -> Iterator[None]:
 
 
 @contextmanager
-def loading_model(name: str, option: str, *also: type[Exception]) -> Iterator[None]:
+def loading_model(name: str, *also: type[Exception]) -> Iterator[None]:
     """Explain a model that is gated, misspelt, incomplete or out of reach."""
     from safetensors import SafetensorError
 
     fix = (
-        f"Check the name and your connection. If the model is gated, accept its terms on huggingface.co and run "
-        f"`hf auth login`. Or download it elsewhere and give its folder to {option}."
+        "Check the name and your connection. If the model is gated, accept its terms on huggingface.co and run "
+        "`hf auth login`. Without a network, run `hf download` for it elsewhere and copy the HF_HOME folder here."
     )
     with reading(f"model '{name}'", fix, SafetensorError, *also):
         yield

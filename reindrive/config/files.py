@@ -44,7 +44,7 @@ def portable_name(source: str, kind: str) -> str:
 
 
 def digest_of(source: str | Path) -> str:
-    """A quick fingerprint of a folder's weights, from the tail of each file. For a hub id, of the id."""
+    """A quick fingerprint of a model, judge or scene: of the tail of each tensor file, or else of the name."""
     files = sorted(path for path in Path(source).rglob("*.safetensors") if "checkpoints" not in path.parent.parts[-2:])
     fingerprint = hashlib.sha256(b"" if files else str(source).encode())
     for path in files:
@@ -83,6 +83,8 @@ def staged(target: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=make_folder(target.parent), prefix=".partial-") as scratch:
         new = Path(scratch) / target.name
         yield new
+        if target.is_dir() and not new.is_dir():
+            raise UserError(f"{target} is a folder, where a file should go; choose another --output.")
         if new.is_dir() and target.exists():
             shutil.move(target, Path(scratch) / f"{target.name}.replaced")
         new.replace(target)

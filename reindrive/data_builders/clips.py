@@ -1,15 +1,15 @@
 """Unedited clips of recorded drives: pseudo-images beside the video that the camera saw."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from reindrive.config.errors import Problems, require_at_least
+from reindrive.config.errors import Problems, UserError, require_at_least
 from reindrive.config.seeds import seeded
 from reindrive.data_builders.masking import masked
-from reindrive.logs import open_scene
+from reindrive.logs import count_frames, expand_sources, open_scene
 from reindrive.render import Condition, render_points
 from reindrive.scene import Clip, Scene, Shot
 
@@ -40,13 +40,20 @@ class ClipSampling:
         require_at_least(0, drop_share=self.drop_share)
 
 
+def usable_sources(scenes: Iterable[str], clip: Clip) -> list[str]:
+    """One source per scene, having named all those that are too short for a clip."""
+    sources, problems = expand_sources(scenes), Problems()
+    for source in sources:
+        with problems.at():
+            if (frames := count_frames(source)) < clip.frames:
+                raise UserError(f"{source} has {frames} frames; leave it out, or lower clip.frames from {clip.frames}.")
+    problems.raise_any()
+    return sources
+
+
 def recorded_shots(source: str, clip: Clip, count: int, seed: int) -> Iterator[tuple[Scene, Shot]]:
     """Up to `count` different shots of a scene. Half are of its first camera, which scenarios use by default."""
     scene = open_scene(source)
-    problems = Problems()
-    with problems.at(source):
-        Shot.of(scene, clip)
-    problems.raise_any()
     choices = [(camera, start) for camera in scene.cameras for start in range(scene.frames - clip.frames + 1)]
     first, others = next(iter(scene.cameras)), max(len(scene.cameras) - 1, 1)
     weights = torch.tensor([1 if camera == first else 1 / others for camera, _ in choices], dtype=torch.float32)

@@ -9,7 +9,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from reindrive.config.console import progress
-from reindrive.config.files import staged
+from reindrive.config.files import digest_of, staged
+from reindrive.config.seeds import digest
 from reindrive.data_builders.clips import ClipSampling, TrainingClip, training_clips
 from reindrive.data_builders.parallel import in_workers
 from reindrive.generators.base import Generator, Prepared
@@ -19,14 +20,18 @@ from reindrive.scene import Clip
 class LatentCache:
     """Examples of (clean latents, prepared condition), read from disk as they are needed."""
 
-    def __init__(self, folder: Path, sources: list[str]) -> None:
-        self.files = {source: folder / f"{index:06d}.safetensors" for index, source in enumerate(sources)}
+    def __init__(
+        self, folder: Path, sources: list[str], model: str, clip: Clip, sampling: ClipSampling, seed: int
+    ) -> None:
+        settings = (digest_of(model), clip, sampling, seed)
+        self.files = {source: folder / f"{digest(digest_of(source), *settings)}.safetensors" for source in sources}
+        self.render = partial(training_clips, clip=clip, sampling=sampling, seed=seed)
         self.examples: list[tuple[Path, int, int]] = []
 
-    def fill(self, generator: Generator, clip: Clip, sampling: ClipSampling, seed: int, workers: int | None) -> None:
+    def fill(self, generator: Generator, workers: int | None) -> None:
         """Encode the scenes that have no file yet."""
         missing = [source for source, file in self.files.items() if not file.exists()]
-        rendered = in_workers(partial(training_clips, clip=clip, sampling=sampling, seed=seed), missing, workers)
+        rendered = in_workers(self.render, missing, workers)
         for source, clips in zip(missing, progress(rendered, "Encoding scenes", len(missing)), strict=True):
             with staged(self.files[source]) as new:
                 save_file(_encoded(generator, clips), new)

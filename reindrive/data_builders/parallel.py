@@ -42,10 +42,9 @@ def in_workers(work: Callable[[Item], Result], items: Sequence[Item], workers: i
         yield from map(work, items)
         return
     context = "fork" if sys.platform == "linux" else None
-    jobs = _Jobs(work, items)
-    for outcome in map(
-        pickle.loads, DataLoader(jobs, None, num_workers=min(workers, len(items)), multiprocessing_context=context)
-    ):
+    count = min(workers, len(items))
+    loader = DataLoader(_Jobs(work, items), None, num_workers=count, prefetch_factor=1, multiprocessing_context=context)
+    for outcome in map(pickle.loads, loader):
         if isinstance(outcome, UserError):
             raise outcome
         yield outcome

@@ -14,19 +14,21 @@ from reindrive.config.console import progress, say
 from reindrive.config.errors import UserError, require_at_least
 from reindrive.config.files import require_empty
 from reindrive.config.seeds import digest, seeded
-from reindrive.data_builders.clips import STRIDES, recorded_shots
+from reindrive.data_builders.clips import STRIDES, recorded_shots, usable_sources
 from reindrive.data_builders.damage import damaged
 from reindrive.data_builders.parallel import in_workers
 from reindrive.generators.base import Generator, SamplingConfig, sample_latents
 from reindrive.generators.wan import WanVace, find_model
-from reindrive.logs import SCENES_HELP, expand_sources
+from reindrive.logs import SCENES_HELP
 from reindrive.media import png_bytes
 from reindrive.render import Condition, render_points
-from reindrive.render.units import MIN_SIDE_PX, Units
+from reindrive.render.units import MIN_SIZE_PX, Units
 from reindrive.reward.triplet_store import RUNGS, save_triplets
 from reindrive.scene import Clip
 
 Row = dict[str, Any]
+ROWS_TO_CHECK_EARLY = 2000
+"""A model whose ladder is not graded is refused on these, and not after days of generating."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +45,8 @@ class TripletConfig(SamplingConfig):
     """Fewer if the scene has fewer."""
     crops_per_clip: int = 16
     """At most this many triplets come from one clip."""
-    min_side_px: float = MIN_SIDE_PX
-    """Smaller vehicles are left out."""
+    min_size_px: float = MIN_SIZE_PX
+    """Vehicles smaller than a square of this side are left out."""
     recorded: bool = True
     """Put the recorded frame, passed through the VAE, above the three. It tells good samples from better ones."""
     damage_share: float = 0.5
@@ -59,13 +61,17 @@ class TripletConfig(SamplingConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(1, clips_per_scene=self.clips_per_scene, crops_per_clip=self.crops_per_clip)
-        require_at_least(1, min_side_px=self.min_side_px)
+        require_at_least(1, min_size_px=self.min_size_px)
         require_at_least(5, **{"clip.frames": self.clip.frames})
 
 
 def build_triplets(config: TripletConfig) -> dict[str, Any]:
     """Return `triplets`, the folder, its `counts` by split, and the mean pixel `error_by_stride` before damage."""
-    folder, sources, model = Path(config.output).expanduser(), expand_sources(config.scenes), find_model(config.model)
+    folder, sources, model = (
+        Path(config.output).expanduser(),
+        usable_sources(config.scenes, config.clip),
+        find_model(config.model),
+    )
     require_empty(folder)
     generator = WanVace.load(model, config)
     rows, errors = [], []
@@ -75,20 +81,27 @@ def build_triplets(config: TripletConfig) -> dict[str, Any]:
             for row, error in _ladders(generator, condition, video, config, key=digest(config.seed, index, number)):
                 rows.append(row | {"scene": f"{index}:{scene}", "frame": first_frame + row["frame"]})
                 errors.append(error)
-    splits = _split(rows, config)
-    by_stride = torch.stack(errors).mean(0).tolist()
-    summary = {
-        "counts": {name: len(part) for name, part in splits.items()},
-        "error_by_stride": dict(zip(map(str, STRIDES), by_stride, strict=True)),
-    }
-    if by_stride != sorted(by_stride):
+        if len(rows) >= ROWS_TO_CHECK_EARLY:
+            _require_graded(_by_stride(errors[:ROWS_TO_CHECK_EARLY]))
+    splits, by_stride = _split(rows, config), _by_stride(errors)
+    if len(rows) < ROWS_TO_CHECK_EARLY:
+        _require_graded(by_stride)
+    summary = {"counts": {name: len(part) for name, part in splits.items()}, "error_by_stride": by_stride}
+    save_triplets(folder, splits, summary)
+    say(f"Wrote {folder}: {len(rows)} triplets, with error by stride {by_stride}")
+    return {"triplets": str(folder), **summary}
+
+
+def _by_stride(errors: list[Tensor]) -> dict[str, float]:
+    return {str(s): round(error, 5) for s, error in zip(STRIDES, torch.stack(errors).mean(0).tolist(), strict=True)}
+
+
+def _require_graded(by_stride: dict[str, float]) -> None:
+    if list(by_stride.values()) != sorted(by_stride.values()):
         raise UserError(
-            f"the error does not rise with the stride ({summary['error_by_stride']}), so the labels would be wrong. "
+            f"the error does not rise with the stride ({by_stride}), so the labels would be wrong. "
             "Give --model a model fine-tuned by `reindrive sft` on such scenes, which teaches it dropped frames."
         )
-    save_triplets(folder, splits, summary)
-    say(f"Wrote {folder}: {len(rows)} triplets; error by stride {', '.join(f'{error:.3f}' for error in by_stride)}")
-    return {"triplets": str(folder), **summary}
 
 
 def _recorded_clips(source: str, config: TripletConfig) -> list[tuple[str, int, Condition, Tensor]]:
@@ -108,7 +121,7 @@ def _ladders(
 ) -> Iterator[tuple[Row, Tensor]]:
     """Each unit's row, and the error [3] of its crop at each stride."""
     dice = seeded(key, "crops")
-    units = Units.from_scene(condition, config.min_side_px)
+    units = Units.from_scene(condition, config.min_size_px)
     units = units[units.frame % 2 == 1]  # on an even frame, two of the strides have the same pseudo-image
     units = units[torch.randperm(len(units), generator=dice)[: config.crops_per_clip]]
     if not len(units):
@@ -140,8 +153,8 @@ def _split(rows: list[Row], config: TripletConfig) -> dict[str, list[Row]]:
     groups = sorted({row[column] for row in rows}, key=lambda group: digest(config.seed, group))
     if len(groups) < 2:
         raise UserError(
-            f"the scenes show {len(groups)} vehicles of at least {config.min_side_px:g} px, and a held-out split "
-            "needs two. Add scenes, raise clips_per_scene or the clip's size, or lower min_side_px."
+            f"the scenes show {len(groups)} vehicles of at least {config.min_size_px:g} px, and a held-out split "
+            "needs two. Add scenes, raise clips_per_scene or the clip's size, or lower min_size_px."
         )
     held_out = set(groups[: min(max(round(config.validation_share * len(groups)), 1), len(groups) - 1)])
     return {

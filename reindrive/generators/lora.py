@@ -1,6 +1,5 @@
 """A peft LoRA with fp32 weights on a frozen base, in the file format of stock diffusers."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,12 +14,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from reindrive.config.errors import UserError, reading, require_at_least
-from reindrive.config.files import portable_name, staged, write_text
+from reindrive.config.errors import UserError, reading, require_at_least, require_positive
+from reindrive.config.files import staged
 from reindrive.config.seeds import seeded
 
 ADAPTER = "default"
-BASE_FILE = "base_model.json"
 TARGETS = ["attn1.to_q", "attn1.to_k", "attn1.to_v", "attn1.to_out.0", "ffn.net.0.proj", "ffn.net.2"]
 """In the main and the VACE blocks. Cross-attention is left alone: it reads only the prompt, which is fixed."""
 Weights = dict[str, Tensor]
@@ -37,6 +35,7 @@ class LoraSize:
 
     def __post_init__(self) -> None:
         require_at_least(1, rank=self.rank)
+        require_positive(alpha=self.alpha)
 
 
 class Lora:
@@ -72,9 +71,7 @@ class Lora:
             finally:
                 self._assign(own)
 
-    def export(self, folder: Path, model: str) -> None:
-        """Write the weights, and beside them which model they belong to."""
-        write_text(folder / BASE_FILE, json.dumps({"model": portable_name(model, "models")}))
+    def export(self, folder: Path) -> None:
         with staged(folder / LORA_WEIGHT_NAME_SAFE) as new:
             # Without the metadata, an adapter whose alpha is not its rank reloads at the wrong strength.
             WanVACEPipeline.save_lora_weights(
@@ -97,20 +94,15 @@ def find_adapter(name: str) -> Path:
     raise UserError(f"adapter {path} has no {LORA_WEIGHT_NAME_SAFE}; give a run's folder, or its adapter/ or best/.")
 
 
-def trained_on(adapter: Path) -> str | None:
-    """The model that one of our adapters belongs to. On any other, it would load and give a wrong video."""
-    path = adapter.with_name(BASE_FILE)
-    with reading(path, "Give the model with --model."):
-        return str(json.loads(path.read_bytes())["model"]) if path.is_file() else None
-
-
 def load_adapter(pipeline: Any, file: Path) -> None:
     """Load through diffusers, and keep the values in fp32, where diffusers would round them to the base's type."""
     fix = "Give --model the model that this adapter was trained on."
     with reading(f"the adapter {file}", fix, SafetensorError, RuntimeError):
         stored = load_file(file)
         pipeline.load_lora_weights(file.parent, weight_name=file.name, adapter_name=ADAPTER)
-    for name, weight in _in_fp32(pipeline.transformer).items():
+        if not (weights := _in_fp32(pipeline.transformer)):
+            raise ValueError("it has no LoRA weights for a Wan transformer")
+    for name, weight in weights.items():
         weight.data.copy_(stored.get(f"transformer.{name.replace(f'.{ADAPTER}.', '.')}", weight.data))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from diffusers import WanVACEPipeline
+from diffusers import WanVACEPipeline, WanVACETransformer3DModel
 from diffusers.models.transformers.transformer_wan import WanAttnProcessor
 from torch import Tensor
 
@@ -37,8 +37,13 @@ def find_model(name: str) -> str:
 def load_pipeline(name: str, dtype: torch.dtype, transformer_dtype: torch.dtype) -> Any:
     """Diffusers keeps the time embedder, the scale-shift tables and the rotary buffers in fp32 as it loads."""
     dtypes = {"default": dtype, "transformer": transformer_dtype, "vae": torch.float32}
-    with loading_model(name, "--model"):
-        return WanVACEPipeline.from_pretrained(find_model(name), dtype=dtypes)
+    with loading_model(name):
+        pipeline = WanVACEPipeline.from_pretrained(find_model(name), dtype=dtypes)
+    if not isinstance(pipeline.transformer, WanVACETransformer3DModel) or pipeline.transformer_2 is not None:
+        raise UserError(
+            f"model '{name}' is not Wan2.1-VACE; use one like Wan-AI/Wan2.1-VACE-1.3B-diffusers."
+        )
+    return pipeline
 
 
 def save_pipeline(pipeline: Any, folder: Path) -> None:
@@ -68,6 +73,8 @@ class WanVace:
         if compute.gradient_checkpointing:
             self.network.enable_gradient_checkpointing()
         if compute.compile or (compute.compile is None and self.device.type == "cuda"):
+            # Kinds of block, times gradient modes, times batch sizes pass the default limit, which means eager.
+            torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 64)
             self.network.compile_repeated_blocks()
         self._texts: dict[str, Tensor] = {}
         self._blanks: dict[torch.Size, Tensor] = {}

@@ -25,15 +25,22 @@ def is_kitti_drive(folder: Path) -> bool:
     return (folder / "oxts").is_dir() or (folder / "velodyne_points").is_dir()
 
 
-def read_kitti(drive: Path) -> Scene:
-    drive = drive.absolute()
+def drive_images(drive: Path) -> tuple[dict[str, dict[int, Path]], range]:
+    """Each colour camera's image files by frame number, and the frames that they cover."""
     names = [name for name in COLOUR_CAMERAS if (drive / name).is_dir()] or [COLOUR_CAMERAS[0]]
     images = {name: _numbered(drive / name / "data", (".png", ".jpg", ".jpeg")) for name in names}
-    sweeps = _numbered(drive / "velodyne_points" / "data", (".bin",))
     frames = range(min(images[names[0]]), max(images[names[0]]) + 1)
     for name in names:
         if missing := [frame for frame in frames if frame not in images[name]]:
             raise UserError(f"{drive / name / 'data'} has no image for frame {missing[0]}. {RESTORE}")
+    return images, frames
+
+
+def read_kitti(drive: Path) -> Scene:
+    drive = drive.absolute()
+    images, frames = drive_images(drive)
+    names = list(images)
+    sweeps = _numbered(drive / "velodyne_points" / "data", (".bin",))
     # Some published drives skip a few sweeps, which costs nothing, so only a cut-off end is an error.
     if max(sweeps) < frames[-1]:
         raise UserError(

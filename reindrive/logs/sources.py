@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from reindrive.config.errors import UserError
-from reindrive.logs.kitti import is_kitti_drive, read_kitti
-from reindrive.logs.synthetic import read_synthetic
+from reindrive.logs.kitti import drive_images, is_kitti_drive, read_kitti
+from reindrive.logs.synthetic import FRAMES, read_synthetic
 from reindrive.scene import Scene
 from reindrive.scene.scene import SYNTHETIC
-from reindrive.scene.storage import is_stored_scene, load_scene
+from reindrive.scene.storage import is_stored_scene, load_scene, stored_frames
 
 MAX_SEED_RANGE = 100_000
 SCENES_HELP = "Stored scenes, raw logs, folders of either, or synthetic:FIRST-LAST."
@@ -20,6 +20,13 @@ def open_scene(source: str | Path) -> Scene:
         return read_synthetic(str(source))
     folder = _one_log(Path(source).expanduser())
     return load_scene(folder) if is_stored_scene(folder) else read_kitti(folder)
+
+
+def count_frames(source: str) -> int:
+    """The length of one of `expand_sources`, without building the scene."""
+    if source.startswith(SYNTHETIC):
+        return FRAMES
+    return stored_frames(Path(source)) if is_stored_scene(Path(source)) else len(drive_images(Path(source))[1])
 
 
 def expand_sources(sources: Iterable[str | Path] | str | Path) -> list[str]:

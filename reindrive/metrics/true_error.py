@@ -19,7 +19,7 @@ CROP_PX = 64
 
 class TrueError:
     def __init__(self, device: torch.device) -> None:
-        with loading_model(f"timm/{NETWORK}", "the Hugging Face cache"):
+        with loading_model(f"timm/{NETWORK}"):
             network = timm.create_model(NETWORK, pretrained=True, features_only=True, out_indices=STAGES)
         self.network, self.device = network.to(device).eval(), device
 
@@ -31,7 +31,7 @@ class TrueError:
     def background(self, video: Tensor, truth: Tensor, condition: Condition) -> float:
         """The mean distance between whole frames, once every vehicle's window is copied in from the truth."""
         video = video.clone()
-        for window in Units.from_scene(condition, min_side_px=1).windows():
+        for window in Units.from_scene(condition, min_size_px=1).windows():
             video[window] = truth[window]
         return float(self._distance(torch.stack([video, truth], dim=1).permute(0, 1, 4, 2, 3) / 255).mean())
 

@@ -18,12 +18,13 @@ from reindrive.reward.train import JudgeConfig
 from reindrive.reward.train import train as train_judge
 from reindrive.sft.train import SftConfig
 from reindrive.sft.train import train as train_sft
+from reindrive.training.settings import check_folder, record_settings
 
 # Seeds from 10000 train the models. Scenario sets use lower ones, so that RL meets only new streets.
 SFT = SftConfig(
     scenes=("synthetic:10000-10359",),
     clips=ClipSampling(per_scene=6, variants=2),
-    steps=8000,
+    steps=6000,
     optimizer="muon",
     learning_rate=2e-3,
     warmup_steps=100,
@@ -49,7 +50,9 @@ class NanoConfig:
 
 def train(config: NanoConfig) -> dict[str, Any]:
     """Return the folders of the `model` and the `judge`."""
-    folder = Path(config.output).expanduser()
+    folder, settings = Path(config.output).expanduser(), replace(config, install=False)
+    check_folder(folder, settings, {})  # finished stages are skipped, so they must be of this scale
+    record_settings(folder, settings, {})
     start, model, judge = folder / "untrained", folder / "weights/models/nano", folder / "weights/judges/nano"
     if not start.exists():
         save_pipeline(untrained_pipeline(train_vae(_scaled(VaeConfig(), folder / "vae", config.scale)), seed=0), start)

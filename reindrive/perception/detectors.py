@@ -8,7 +8,7 @@ from pickle import UnpicklingError
 import torch
 from torch import Tensor
 
-from reindrive.config.errors import UserError, loading_model
+from reindrive.config.errors import UserError, loading_model, reading
 
 Detector = Callable[[Tensor], list[Tensor]]
 VEHICLE_CLASSES = frozenset({"car", "bus", "truck"})
@@ -16,9 +16,12 @@ VEHICLE_CLASSES = frozenset({"car", "bus", "truck"})
 
 def load_detector(name: str, threshold: float, device: torch.device) -> Detector:
     """A `.pt` or `.yaml` name loads through ultralytics, and any other through transformers."""
-    load = _ultralytics if Path(name).suffix in (".pt", ".yaml") else _transformers
-    with loading_model(name, "--reward.units", TypeError, UnpicklingError):
-        return load(name, threshold, device)
+    if Path(name).suffix in (".pt", ".yaml"):
+        fix = "Give --reward.units the path of YOLO weights that hold only ultralytics' own classes, or use `scene`."
+        with reading(f"the detector {name}", fix, TypeError, RuntimeError, UnpicklingError):
+            return _ultralytics(name, threshold, device)
+    with loading_model(name):
+        return _transformers(name, threshold, device)
 
 
 def _transformers(name: str, threshold: float, device: torch.device) -> Detector:

@@ -8,8 +8,8 @@ from torch.nn.functional import interpolate
 
 from reindrive.render.condition import Condition
 
-MIN_SIDE_PX = 12
-"""A smaller vehicle shows too little to judge."""
+MIN_SIZE_PX = 12
+"""A box with less area than a square of this side, or under half as thick, shows too little to judge."""
 CONTEXT = 0.08
 """How far a window reaches beyond its box on each side, as a share of the box. The outline is what melts first."""
 
@@ -24,16 +24,17 @@ class Units:
     """[M]: the actor's index, or the detection's within its frame."""
 
     @staticmethod
-    def from_boxes(boxes: list[Tensor] | Tensor, min_side_px: float = MIN_SIDE_PX) -> "Units":
+    def from_boxes(boxes: list[Tensor] | Tensor, min_size_px: float = MIN_SIZE_PX) -> "Units":
         """From boxes [n, 4] per frame, keeping those that are large enough."""
         frame = torch.cat([torch.full((len(found),), index) for index, found in enumerate(boxes)])
         units = Units(frame, torch.cat(list(boxes)).float(), torch.cat([torch.arange(len(found)) for found in boxes]))
-        return units[(units.box[:, 2:] - units.box[:, :2]).amin(1) >= min_side_px]
+        sides = units.box[:, 2:] - units.box[:, :2]
+        return units[(sides.prod(1) >= min_size_px**2) & (sides.amin(1) >= min_size_px / 2)]
 
     @staticmethod
-    def from_scene(condition: Condition, min_side_px: float = MIN_SIDE_PX) -> "Units":
+    def from_scene(condition: Condition, min_size_px: float = MIN_SIZE_PX) -> "Units":
         """The scene knows every box, where a detector misses the rolled and melted cars that matter most."""
-        return Units.from_boxes(condition.boxes[0] * condition.is_vehicle[:, None], min_side_px)
+        return Units.from_boxes(condition.boxes[0] * condition.is_vehicle[:, None], min_size_px)
 
     def __len__(self) -> int:
         return len(self.frame)

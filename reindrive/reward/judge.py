@@ -111,7 +111,7 @@ def find_judge(name: str) -> Path:
 
 def _backbone(architecture: Architecture, pretrained: bool) -> Any:
     name = architecture.backbone.removeprefix("timm/")
-    with loading_model(name, "--architecture.backbone as local-dir:FOLDER", RuntimeError):
+    with loading_model(name if ":" in name else f"timm/{name}", RuntimeError):
         try:
             return timm.create_model(name, pretrained, num_classes=0, img_size=architecture.crop_px)
         except TypeError:  # convolutional networks take any size, and no img_size

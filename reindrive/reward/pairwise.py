@@ -11,7 +11,7 @@ from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError, require_at_least
 from reindrive.perception.detectors import load_detector
 from reindrive.render import Condition
-from reindrive.render.units import MIN_SIDE_PX, Units, squared
+from reindrive.render.units import MIN_SIZE_PX, Units, squared
 from reindrive.reward.judge import Judge
 
 CROPS_PER_PASS = 128
@@ -40,24 +40,29 @@ class RewardConfig:
     """Where vehicles are: `scene`, or a detector run on the first video (yolo26x.pt, facebook/detr-resnet-50)."""
     detector_threshold: float = 0.5
     """The confidence from which a detection counts."""
-    min_side_px: float = MIN_SIDE_PX
-    """Smaller vehicles are not judged."""
+    min_size_px: float = MIN_SIZE_PX
+    """Vehicles smaller than a square of this side are not judged."""
     threshold: float = 0.85
     """A pair is decisive above this probability."""
     function: str | None = None
     """Your own reward in place of the judge's, as module:name. The judge still evaluates."""
 
     def __post_init__(self) -> None:
-        require_at_least(1, min_side_px=self.min_side_px)
+        require_at_least(1, min_size_px=self.min_size_px)
         if not 0.5 <= self.threshold < 1:
             raise UserError(f"reward.threshold is {self.threshold}; use a probability from 0.5 to below 1.")
 
     def own_reward(self) -> Reward | None:
+        if self.function is None:
+            return None
+        fix = "Give module:name of a function, with the module on PYTHONPATH."
         try:
-            return pkgutil.resolve_name(self.function) if self.function else None
+            function = pkgutil.resolve_name(self.function)
         except (ImportError, AttributeError, ValueError) as error:
-            fix = "Give module:name, with the module on PYTHONPATH."
             raise UserError(f"cannot import reward.function '{self.function}': {error}. {fix}") from error
+        if not callable(function):
+            raise UserError(f"reward.function '{self.function}' cannot be called. {fix}")
+        return function
 
 
 def checked(reward: Reward) -> Reward:
@@ -65,6 +70,8 @@ def checked(reward: Reward) -> Reward:
 
     def call(videos: Tensor, condition: Condition) -> Verdict | Tensor:
         result = reward(videos, condition)
+        if result is None:
+            raise UserError("the reward returned nothing; return one score per video.")
         scores = torch.as_tensor(result.scores if isinstance(result, Verdict) else result).detach().float().cpu()
         shape = (len(result.units), len(videos)) if isinstance(result, Verdict) else (len(videos),)
         if scores.shape != shape or not scores.isfinite().all():
@@ -82,7 +89,6 @@ def win_rates(preferences: Tensor, threshold: float) -> Tensor:
 class PairwiseReward:
     def __init__(self, judge: Judge, config: RewardConfig, compute: Compute) -> None:
         self.judge, self.config, self.compute = judge.to(compute.torch_device), config, compute
-        judge.backbone.to(compute.dtype)
         by_scene = config.units == "scene"
         self.detector = (
             None if by_scene else load_detector(config.units, config.detector_threshold, compute.torch_device)
@@ -94,10 +100,10 @@ class PairwiseReward:
 
     def units(self, video: Tensor, condition: Condition) -> Units:
         if self.detector is None:
-            return Units.from_scene(condition, self.config.min_side_px)
+            return Units.from_scene(condition, self.config.min_size_px)
         corner = torch.tensor([video.shape[2], video.shape[1]] * 2)
         inside = [boxes.clamp(min=0).minimum(corner) for boxes in self.detector(video)]
-        return Units.from_boxes(inside, self.config.min_side_px)
+        return Units.from_boxes(inside, self.config.min_size_px)
 
     @torch.no_grad()
     def preferences(self, videos: Tensor, units: Units) -> Tensor:
@@ -107,7 +113,8 @@ class PairwiseReward:
         videos, parts = videos.to(self.compute.torch_device), [torch.empty(0, count, count)]
         for first in range(0, len(units), at_once):
             crops = torch.cat([squared(crop, side) for crop in units[first : first + at_once].cut(videos)])
-            features = self.judge.embed(crops.to(self.compute.dtype)).unflatten(0, (-1, count))
+            with self.compute.autocast():
+                features = self.judge.embed(crops).unflatten(0, (-1, count))
             parts.append(self.judge.head(features).sigmoid().cpu())
         return torch.cat(parts)
 

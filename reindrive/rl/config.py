@@ -35,6 +35,8 @@ class NftConfig:
         require_at_least(1e-3, beta=self.beta)
         require_at_least(0, old_decay_per_step=self.old_decay_per_step, max_old_decay=self.max_old_decay)
         require_at_least(0, reference_penalty=self.reference_penalty, background_anchor=self.background_anchor)
+        if self.max_old_decay > 1:
+            raise UserError(f"nft.max_old_decay is {self.max_old_decay}; use a share from 0 to 1.")
 
 
 @dataclass(frozen=True, kw_only=True)

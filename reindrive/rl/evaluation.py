@@ -47,7 +47,7 @@ class Evaluation:
         """Means over cases and draws: `win_probability` and, where truth exists, the vehicle and background errors."""
         values = defaultdict(list)
         for case, videos, baselines, found in zip(self.cases, sampled, self.before, self.units, strict=True):
-            vehicles = Units.from_scene(case.condition, self.config.reward.min_side_px)
+            vehicles = Units.from_scene(case.condition, self.config.reward.min_size_px)
             for video, baseline, units in zip(videos, baselines, found, strict=True):
                 if len(units):
                     values["win_probability"].append(self.reward.win_probability(video, baseline, units))

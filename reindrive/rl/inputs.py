@@ -1,6 +1,6 @@
 """Check everything that a run needs before any model loads, and report all problems together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from reindrive.config.errors import Problems, UserError
@@ -36,16 +36,17 @@ def check_inputs(config: RlConfig) -> Inputs:
         if all(scenario.held_out for scenario in scenarios):
             raise UserError(f"every scenario in {config.scenarios} is held out; leave at least one to train on.")
         if not problems.messages:
-            run = Run(config, {"scenarios": digest(scenarios), "model": digest_of(model), "judge": digest_of(judge)})
-        cases = build_cases(config, with_truth=True, check=partial(_require_vehicle, config.reward.min_side_px))
+            content = [replace(scenario, scene=digest_of(scenario.scene)) for scenario in scenarios]
+            run = Run(config, {"scenarios": digest(content), "model": digest_of(model), "judge": digest_of(judge)})
+        cases = build_cases(config, with_truth=True, check=partial(_require_vehicle, config.reward.min_size_px))
     problems.raise_any()
     held_out = [case for case in cases if case.scenario.held_out]
     return Inputs(run, model, [case for case in cases if not case.scenario.held_out], held_out)
 
 
-def _require_vehicle(min_side_px: float, case: Case) -> None:
-    if not len(Units.from_scene(case.condition, min_side_px)):
+def _require_vehicle(min_size_px: float, case: Case) -> None:
+    if not len(Units.from_scene(case.condition, min_size_px)):
         raise UserError(
-            f"no vehicle of at least {min_side_px:g} px is visible, so there is nothing to judge; "
+            f"no vehicle of at least {min_size_px:g} px is visible, so there is nothing to judge; "
             "change start, camera or the edits, or raise the clip's size."
         )

@@ -25,10 +25,10 @@ def record_evaluation(inputs: Inputs, policy: Policy, evaluation: Evaluation) ->
     run.log({f"eval/{name}": value for name, value in scores.items()})
     say(f"Step {run.step}: " + ", ".join(f"{name.replace('_', ' ')} {value:.4f}" for name, value in scores.items()))
     run.notes.setdefault("before", scores)
-    policy.lora.export(run.folder / "adapter", inputs.model)
+    policy.export(run.folder / "adapter")
     if "best" not in run.notes or scores["win_probability"] > run.notes["best"]["win_probability"]:
         run.notes["best"] = {"step": run.step, **scores}
-        policy.lora.export(run.folder / "best", inputs.model)
+        policy.export(run.folder / "best")
     summary = {
         "steps": run.step,
         "seconds": run.seconds,

@@ -58,6 +58,10 @@ def train(config: RlConfig) -> dict[str, Any]:
         policy.refresh_old(step)
         if step % config.evaluate_every == 0 or step == config.steps:
             record_evaluation(inputs, policy, evaluation)
+        elif step % config.checkpoint_every == 0:
+            policy.export(run.folder / "adapter")
+    if run.notes["summary"]["steps"] != run.step:  # resumed at its last step, between two evaluations
+        record_evaluation(inputs, policy, evaluation)
     say(f"Wrote {run.folder / 'adapter'} and {run.folder / 'report.html'}")
     return dict(run.notes["summary"])
 

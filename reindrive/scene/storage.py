@@ -1,12 +1,13 @@
 """A scene on disk: `scene.json`, `tensors.safetensors` and `images/`."""
 
 import shutil
+from contextlib import AbstractContextManager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
@@ -19,6 +20,11 @@ from reindrive.scene.scene import Actor, FileImages, Points, Scene
 
 def is_stored_scene(folder: Path) -> bool:
     return (folder / "scene.json").is_file()
+
+
+def stored_frames(folder: Path) -> int:
+    with _reading(folder), safe_open(folder / "tensors.safetensors", "pt") as tensors:
+        return len(tensors.get_tensor("times_s"))
 
 
 def save_scene(scene: Scene, folder: Path) -> None:
@@ -48,7 +54,7 @@ def save_scene(scene: Scene, folder: Path) -> None:
 
 def load_scene(folder: Path) -> Scene:
     manifest = read_manifest(folder, "scene")
-    with reading(f"the scene {folder}", "Import its log again.", SafetensorError):
+    with _reading(folder):
         tensors = load_file(folder / "tensors.safetensors")
 
         def stored(kind: type, prefix: str) -> dict[str, Any]:
@@ -73,15 +79,19 @@ def load_scene(folder: Path) -> Scene:
         )
 
 
+def _reading(folder: Path) -> AbstractContextManager[None]:
+    return reading(f"the scene {folder}", "Import its log again.", SafetensorError)
+
+
 def _tensors(owner: object, prefix: str) -> dict[str, Tensor]:
     return {prefix + name: value for name, value in vars(owner).items() if isinstance(value, Tensor)}
 
 
 def _save_image(scene: Scene, camera: str, frame: int, folder: Path) -> str:
     stem = folder / f"{list(scene.cameras).index(camera)}-{frame:06d}"
+    image = scene.image(camera, frame)  # decoded even when it is copied, so that a damaged file stops the import
     if isinstance(scene.image, FileImages):
         original = scene.image.paths[camera][frame]
-        with reading(original, "Restore the image from the original log."):
-            return shutil.copyfile(original, stem.with_suffix(original.suffix)).name
-    to_pil(scene.image(camera, frame)).save(stem.with_suffix(".png"))
+        return shutil.copyfile(original, stem.with_suffix(original.suffix)).name
+    to_pil(image).save(stem.with_suffix(".png"))
     return f"{stem.name}.png"

@@ -12,13 +12,14 @@ from reindrive.config.command import several
 from reindrive.config.console import say
 from reindrive.config.files import digest_of
 from reindrive.config.seeds import digest
-from reindrive.data_builders.clips import ClipSampling
+from reindrive.data_builders.clips import ClipSampling, usable_sources
 from reindrive.data_builders.latents import LatentCache
 from reindrive.diffusion import NoiseLevel, draw_noise, shifted
 from reindrive.generators.base import Generator, Prepared
 from reindrive.generators.lora import Lora, LoraSize, find_adapter, load_adapter
+from reindrive.generators.origin import Origin
 from reindrive.generators.wan import WanVace, find_model, load_pipeline, save_pipeline
-from reindrive.logs import SCENES_HELP, expand_sources
+from reindrive.logs import SCENES_HELP
 from reindrive.scene import Clip
 from reindrive.training import Run, SupervisedConfig, fit
 
@@ -47,12 +48,12 @@ class SftConfig(SupervisedConfig):
 
 def train(config: SftConfig) -> dict[str, Any]:
     """Return `model`, the folder of the fine-tuned pipeline, and `steps`."""
-    sources, model = expand_sources(config.scenes), find_model(config.model)
-    run = Run(config, {"scenes": digest(*sources), "model": digest_of(model)})
+    sources, model = usable_sources(config.scenes, config.clip), find_model(config.model)
+    run = Run(config, {"scenes": digest(*map(digest_of, sources)), "model": digest_of(model)})
     generator = WanVace.load(model, config, full_training=config.train == "full")
     run.claim_folder()
-    cache = LatentCache(run.folder / "latents", sources)
-    cache.fill(generator, config.clip, config.clips, config.seed, config.workers)
+    cache = LatentCache(run.folder / "latents", sources, model, config.clip, config.clips, config.seed)
+    cache.fill(generator, config.workers)
     lora = Lora(generator.network, config.lora, config.seed) if config.train == "lora" else None
     if lora is None:
         generator.network.requires_grad_(True)
@@ -64,7 +65,8 @@ def train(config: SftConfig) -> dict[str, Any]:
     fit(run, config, len(cache.examples), loss, "Fine-tuning")
     pipeline = generator.pipeline
     if lora is not None:
-        lora.export(run.folder / "adapter", model)
+        lora.export(run.folder / "adapter")
+        Origin.of(model, config.clip).save(run.folder / "adapter")
         pipeline = _merged(config, find_adapter(str(run.folder)))
     save_pipeline(pipeline, run.folder / "model")
     say(f"Wrote {run.folder / 'model'}")

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from reindrive.config.compute import Compute
 from reindrive.config.console import progress, say
-from reindrive.config.errors import UserError, require_at_least
+from reindrive.config.errors import UserError, require_at_least, require_positive
 from reindrive.training.checkpoint import checkpoints_in, load_checkpoint, save_checkpoint
 from reindrive.training.settings import check_folder, record_settings
 
@@ -41,8 +41,8 @@ class RunConfig(Compute):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(1, steps=self.steps, checkpoint_every=self.checkpoint_every)
-        require_at_least(0, learning_rate=self.learning_rate, warmup_steps=self.warmup_steps)
-        require_at_least(0, decay_share=self.decay_share, max_grad_norm=self.max_grad_norm)
+        require_at_least(0, warmup_steps=self.warmup_steps, decay_share=self.decay_share)
+        require_positive(learning_rate=self.learning_rate, max_grad_norm=self.max_grad_norm)
 
 
 class Run:

@@ -25,6 +25,8 @@ def check_folder(folder: Path, config: Any, inputs: dict[str, str]) -> None:
     with reading(path, "Choose another --output.", yaml.YAMLError, AttributeError, TypeError):
         stored = yaml.safe_load(path.read_bytes())
         stored_inputs = stored.pop("provenance")["inputs"]
+    if {entry.name for entry in folder.iterdir()} <= {"config.yaml", "latents"}:
+        return  # nothing was trained, and cached latents are named after all that they depend on
     before, now = _flat(stored), _flat(_plain(config))
     changes = [
         f"  {key}: {before.get(key)} -> {now.get(key)}"

@@ -56,7 +56,7 @@ def test_our_batched_sampler_matches_the_stock_pipeline(nano, condition):
 def test_stock_diffusers_reproduces_the_policy_from_our_export(nano, condition, tmp_path):
     prepared, stock = nano.prepare(condition), stock_pipeline()
     base = sample_latents(nano, prepared, [seeded(0)], STEPS)
-    trained_lora(nano).export(tmp_path, "nano")
+    trained_lora(nano).export(tmp_path)
     ours = sample_latents(nano, prepared, [seeded(0)], STEPS)
     stock.load_lora_weights(tmp_path)
     assert_close(
@@ -68,7 +68,7 @@ def test_stock_diffusers_reproduces_the_policy_from_our_export(nano, condition, 
 def test_the_base_is_bf16_and_adapters_stay_fp32_through_export_and_load(condition, tmp_path):
     trained, loaded = (WanVace.load("nano", Compute(precision="bf16", device="cpu")) for _ in range(2))
     lora = trained_lora(trained)
-    lora.export(tmp_path, "nano")
+    lora.export(tmp_path)
     load_adapter(loaded.pipeline, find_adapter(str(tmp_path)))
     weights = dict(loaded.network.named_parameters())
     assert_close({name: weights[name] for name in lora.weights}, lora.snapshot(), atol=0, rtol=0)
@@ -118,3 +118,14 @@ def test_an_adapter_of_another_model_is_refused(nano, tmp_path):
 
 def test_the_bundled_weights_fit_their_budget():
     assert sum(path.stat().st_size for path in WEIGHTS.rglob("*") if path.is_file()) < 16e6
+
+
+def test_the_gpu_default_of_compiled_bf16_blocks_with_recomputation_gives_the_plain_gradient(nano, condition):
+    fast = WanVace.load("nano", Compute(precision="bf16", device="cpu", compile=True, gradient_checkpointing=True))
+    prepared, gradients = nano.prepare(condition), []
+    noisy = draw_noise(prepared.latent_shape, [seeded(0)])
+    for generator in (nano, fast):
+        lora = trained_lora(generator)
+        generator.predict(noisy, torch.tensor([700.0]), prepared).square().mean().backward()
+        gradients.append(torch.cat([weight.grad.flatten() for weight in lora.weights.values()]))
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.99

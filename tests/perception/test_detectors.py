@@ -29,3 +29,16 @@ def test_yolo_weights_are_loaded_without_running_their_pickle(tmp_path):
     with pytest.raises(UserError, match=r"custom\.pt"):
         load_detector(str(tmp_path / "custom.pt"), 0.5, CPU)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("first_class", "found"), [("car", True), ("person", False)])
+def test_yolo_weights_load_and_only_vehicle_classes_count(tmp_path, first_class, found):
+    """Untrained scores all tie, so every box is of the first class."""
+    load_detector("yolo26n.yaml", 0.5, CPU)  # imports ultralytics with its network access off
+    from ultralytics import YOLO
+
+    model = YOLO("yolo26n.yaml")
+    model.model.names = dict(enumerate([first_class, *["truck"] * 79]))
+    torch.save({"model": model.model, "train_args": {}}, tmp_path / "named.pt")
+    (boxes,) = load_detector(str(tmp_path / "named.pt"), 1e-6, CPU)(torch.zeros(1, 64, 112, 3, dtype=torch.uint8))
+    assert bool(len(boxes)) == found

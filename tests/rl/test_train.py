@@ -23,6 +23,7 @@ from reindrive.rl.losses import nft_losses
 from reindrive.rl.policy import Policy
 from reindrive.rl.rollout import roll_out
 from reindrive.rl.train import train
+from reindrive.scene import Clip
 
 REWARDS = """
 def brighter(videos, condition):
@@ -164,9 +165,56 @@ def test_the_paper_recipe_steps_through_real_ultralytics_and_dinov3(scenarios, c
     judge.head.deviation.fill_(1e-5)  # random features differ little, and pairs must be decisive
     judge.save(tmp_path / "judge", {})
     small_sizes = "--clip.frames 5 --clip.height 64 --clip.width 112 --group 3 --solver_steps 3 --nft.timesteps 2"
-    detector = "--reward.units yolo26n.yaml --reward.detector_threshold 1e-6 --reward.min_side_px 18"
+    detector = "--reward.units yolo26n.yaml --reward.detector_threshold 1e-6 --reward.min_size_px 18"
     command = f"rl --config paper --model nano --judge judge --steps 1 --json {small_sizes} {detector}"
     summary = json.loads(cli(*command.split(), "--scenarios", scenarios).out)
     assert summary["tied_groups"] == 0
     weights = load_file(find_adapter("runs/paper/rl"))
     assert all(weight.any() for weight in weights.values())
+
+
+def test_the_anchor_pulls_background_cells_to_the_starting_model_and_no_others(moved, small):
+    policy, group, earned = moved
+    free, held = (replace(small, nft=NftConfig(reference_penalty=0, background_anchor=weight)) for weight in (0, 50))
+    unheld = gradient(policy, group, earned, free)
+    pull = gradient(policy, group, earned, held) - unheld
+    displacement = torch.cat(
+        [(weight - policy.start[name]).flatten() for name, weight in policy.lora.snapshot().items()]
+    )
+    assert pull @ displacement > 0
+    vehicles_only = replace(earned, background=~earned.background)
+    assert_close(gradient(policy, group, vehicles_only, held), unheld)
+    everywhere = replace(small, nft=NftConfig(reference_penalty=50, background_anchor=0))
+    assert_close(gradient(policy, group, vehicles_only, everywhere) - unheld, pull)
+
+
+def test_shuffled_rewards_are_the_same_rewards_dealt_to_other_videos(small, monkeypatch, tmp_path):
+    dealt = []
+    monkeypatch.setattr(
+        "reindrive.rl.train.nft_losses", lambda _, __, earned, ___: dealt.append(earned.advantage) or []
+    )
+    for shuffle in (False, True):
+        train(replace(small, steps=1, shuffle_rewards=shuffle, output=str(tmp_path / str(shuffle))))
+    assert not torch.equal(*dealt)
+    assert_close(*(advantage.sort(dim=0).values for advantage in dealt))
+
+
+def test_a_run_stopped_between_evaluations_has_its_latest_adapter(small, monkeypatch):
+    def interrupt_at_two(policy, step):
+        if step == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Policy, "refresh_old", interrupt_at_two)
+    with pytest.raises(KeyboardInterrupt):
+        train(replace(small, checkpoint_every=1))
+    assert all(weight.any() for weight in adapter(small).values())
+    assert train(replace(small, steps=1))["steps"] == 1
+
+
+def test_generate_takes_its_size_from_the_adapter_and_refuses_another_model(small, cli, stored_street):
+    train(replace(small, steps=1, clip=Clip(5, 48, 96)))
+    command = ("generate", "--scenarios", small.scenarios, "--adapter", small.output, "--output", "out")
+    cli(*command)
+    assert read_video(Path("out/spin.mp4")).shape == (5, 48, 96, 3)
+    cli("sft", "--scenes", stored_street, "--steps", 1, "--clips.per_scene", 1)
+    assert "holds other weights" in cli(*command, "--model", "runs/sft", code=2).err
