@@ -1,11 +1,14 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from safetensors.torch import load_file
 
+from reindrive.data_builders import triplets
 from reindrive.media import read_video
+from reindrive.nano import train
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -30,11 +33,6 @@ def test_the_kitti_tutorial_runs_as_written(data, cli, tmp_path):
 
 
 def test_retraining_gives_a_model_and_a_judge_that_rl_takes(cli, scenarios, monkeypatch):
-    from dataclasses import replace
-
-    from reindrive.data_builders import triplets
-    from reindrive.nano import train
-
     monkeypatch.setattr(train, "SFT", replace(train.SFT, compile=False))
     monkeypatch.setattr(triplets, "_require_graded", lambda _: None)  # after a few steps, every stride is as bad
     made = json.loads(cli("nano", "--scale", 0.001, "--json").out)

@@ -5,5 +5,6 @@ architecture:
   crop_px: 224
   layers: []
   hidden: 512
+harden: false
 steps: 10000
 output: runs/paper/judge

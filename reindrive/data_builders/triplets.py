@@ -126,13 +126,11 @@ def _ladders(
     units = units[torch.randperm(len(units), generator=dice)[: config.crops_per_clip]]
     if not len(units):
         return
-    latents = [
-        sample_latents(generator, generator.prepare(condition.with_stride(s)), [seeded(key)], config.solver_steps)
-        for s in STRIDES
-    ]
+    prepared = generator.prepare(*map(condition.with_stride, STRIDES))
+    latents = sample_latents(generator, prepared, [seeded(key) for _ in STRIDES], config.solver_steps)
     if config.recorded:
-        latents.insert(0, generator.encode(video[None], condition.reference))
-    videos = generator.decode(torch.cat(latents)).cpu()
+        latents = torch.cat([generator.encode(video[None], condition.reference), latents])
+    videos = generator.decode(latents).cpu()
     for frame, track, crops, truth in zip(
         units.frame, units.track, units.cut(videos), units.cut(video[None]), strict=True
     ):

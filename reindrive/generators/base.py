@@ -1,6 +1,6 @@
 """What the trainers need of a video model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import torch
@@ -14,7 +14,7 @@ from reindrive.render import Condition
 
 @dataclass(frozen=True, kw_only=True)
 class SamplingConfig(Compute):
-    solver_steps: int = 5
+    solver_steps: int = 4
     """Network calls per video."""
 
     def __post_init__(self) -> None:
@@ -30,6 +30,9 @@ class Prepared:
     text: Tensor
     latent_shape: torch.Size
     """Of one sample: channels, frames, rows, columns."""
+
+    def rows(self, which: slice) -> "Prepared":
+        return self if len(self.control) == 1 else replace(self, control=self.control[which])
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def sample_latents(generator: Generator, prepared: Prepared, seeds: list[torch.G
 
     def predict(latents: Tensor, timestep: Tensor) -> Tensor:
         size = generator.compute.micro_batch
-        parts = zip(latents.split(size), timestep.split(size), strict=True)
-        return torch.cat([generator.predict(part, times, prepared) for part, times in parts])
+        parts = [slice(first, first + size) for first in range(0, len(latents), size)]
+        return torch.cat([generator.predict(latents[part], timestep[part], prepared.rows(part)) for part in parts])
 
     return sample(predict, noise, generator.scheduler, steps)

@@ -40,9 +40,7 @@ def load_pipeline(name: str, dtype: torch.dtype, transformer_dtype: torch.dtype)
     with loading_model(name):
         pipeline = WanVACEPipeline.from_pretrained(find_model(name), dtype=dtypes)
     if not isinstance(pipeline.transformer, WanVACETransformer3DModel) or pipeline.transformer_2 is not None:
-        raise UserError(
-            f"model '{name}' is not Wan2.1-VACE; use one like Wan-AI/Wan2.1-VACE-1.3B-diffusers."
-        )
+        raise UserError(f"model '{name}' is not Wan2.1-VACE; use one like Wan-AI/Wan2.1-VACE-1.3B-diffusers.")
     return pipeline
 
 

@@ -32,7 +32,7 @@ SFT = SftConfig(
     micro_batch=8,
     compile=True,
 )
-TRIPLETS = TripletConfig(scenes=("synthetic:11000-11079",), clips_per_scene=4)
+TRIPLETS = TripletConfig(scenes=("synthetic:11000-11059",), clips_per_scene=4)
 JUDGE = JudgeConfig(triplets="")
 
 

@@ -18,7 +18,7 @@ class NftConfig:
     credit: Literal["unit", "video"] = "unit"
     """Give each vehicle's latent cells that vehicle's advantage, or, as the paper does, one advantage per video."""
     timesteps: int = 1
-    """Noise levels trained per video, spread over the group from among the solver's."""
+    """Noise levels trained per group, from among the solver's."""
     beta: float = 1.0
     """How far the implicit positive and negative policies lie from the old one. Lower is faster and less stable."""
     old_decay_per_step: float = 0.001
@@ -49,19 +49,19 @@ class RlConfig(RunConfig, CaseConfig, SamplingConfig):
     judge: str = "nano"
     """nano, or a folder written by `reindrive judge`."""
     output: str = "runs/rl"
-    steps: int = 80
+    steps: int = 40
     learning_rate: float = 1e-3
     checkpoint_every: int = 10
     group: int = 16
     """Videos sampled of one condition and ranked against each other."""
     groups_per_step: int = 1
     """Conditions per optimiser step."""
-    lora: LoraSize = LoraSize()
+    lora: LoraSize = LoraSize(rank=16, alpha=32)
     reward: RewardConfig = RewardConfig()
     nft: NftConfig = NftConfig()
     evaluate_every: int = 20
     """Steps between evaluations."""
-    evaluation_samples: int = 2
+    evaluation_samples: int = 1
     """Fixed noise draws per evaluated scenario."""
     shuffle_rewards: bool = False
     """A control: deal each group's rewards to its videos at random. Any gain that survives is not the judge's."""

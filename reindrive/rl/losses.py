@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from reindrive.config.seeds import seeded
+from reindrive.config.seeds import epoch_order, seeded
 from reindrive.diffusion import NoiseLevel, draw_noise, solver_sigmas
 from reindrive.rl.config import RlConfig
 from reindrive.rl.credit import Credit
@@ -15,7 +15,7 @@ from reindrive.rl.policy import Policy
 from reindrive.rl.rollout import Group
 
 TRAINED_SHARE = 0.9
-"""Of the solver's noise levels, from the top. The last ones change little of a video."""
+"""Of the solver's noise levels, from the top. Of ten, the last changes little; of four, it decides the video."""
 
 
 def nft_losses(policy: Policy, group: Group, credit: Credit, config: RlConfig) -> Iterator[Tensor]:
@@ -31,9 +31,10 @@ def nft_losses(policy: Policy, group: Group, credit: Credit, config: RlConfig) -
     for slot in range(nft.timesteps):
         for members in torch.arange(config.group).split(config.micro_batch):
             clean = group.latents[members]
-            seeds = [seeded(config.seed, "update", group.number, int(member), slot) for member in members]
-            level = NoiseLevel.flow(sigmas[members, slot], like=clean)
-            noisy = level.noised(clean, draw_noise(clean.shape[1:], seeds).to(device))
+            # The group shares its noise and level. Advantages sum to zero, so what all members have in common cancels.
+            noise = draw_noise(clean.shape[1:], [seeded(config.seed, "update", group.number, slot)]).to(device)
+            level = NoiseLevel.flow(sigmas[slot].expand(len(members)), like=clean)
+            noisy = level.noised(clean, noise)
             # Other weights may not be swapped in between the trained pass and its backward, so they go first.
             old = reference = None
             if old_differs:
@@ -52,7 +53,6 @@ def nft_losses(policy: Policy, group: Group, credit: Credit, config: RlConfig) -
 
 
 def trained_sigmas(solver: Tensor, number: int, config: RlConfig) -> Tensor:
-    """[group, timesteps]: each member's noise levels differ, and the group meets all levels equally often."""
-    levels = max(math.floor(TRAINED_SHARE * len(solver)), config.nft.timesteps)
-    order = torch.randperm(levels, generator=seeded(config.seed, "levels", number))
-    return solver[order[torch.arange(config.group * config.nft.timesteps) % levels]].view(config.group, -1)
+    """The noise levels [timesteps] of one group. Successive groups take turns, so that all are met equally often."""
+    levels, count = max(math.ceil(TRAINED_SHARE * len(solver)), config.nft.timesteps), config.nft.timesteps
+    return solver[epoch_order(levels, range(number * count, (number + 1) * count), config.seed, "levels")]

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from diffusers import WanVACEPipeline
+from safetensors.torch import save_file
 from torch.testing import assert_close
 
 from reindrive.config.compute import Compute
@@ -107,8 +108,6 @@ def test_encoding_puts_the_reference_first_and_decoding_strips_it(nano, street, 
 
 
 def test_an_adapter_of_another_model_is_refused(nano, tmp_path):
-    from safetensors.torch import save_file
-
     layer = "transformer.blocks.0.attn1.to_q"
     shapes = {f"{layer}.lora_A.weight": (4, 1536), f"{layer}.lora_B.weight": (1536, 4)}
     save_file({name: torch.zeros(shape) for name, shape in shapes.items()}, tmp_path / "other.safetensors")

@@ -8,7 +8,9 @@ from torch.testing import assert_close
 from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError
 from reindrive.config.seeds import seeded
+from reindrive.generators.base import sample_latents
 from reindrive.render.units import Units
+from reindrive.reward.hardening import hardened, hardened_pairs
 from reindrive.reward.judge import Architecture, Judge, PairHead
 from reindrive.reward.pairwise import PairwiseReward, RewardConfig, Verdict, checked, win_rates
 
@@ -107,10 +109,25 @@ def test_a_convolutional_judge_comes_back_from_disk_whole(tmp_path):
 
 
 def test_the_bundled_judge_prefers_a_sample_given_every_frame_to_one_given_every_fourth(nano, condition):
-    from reindrive.generators.base import sample_latents
-
     good, bad = (
         nano.decode(sample_latents(nano, nano.prepare(condition.with_stride(s)), [seeded(0)], 5)) for s in (1, 4)
     )
     reward = PairwiseReward(Judge.load("nano"), RewardConfig(), FP32)
     assert reward.win_probability(good[0], bad[0], Units.from_scene(condition)) > 0.6
+
+
+def test_the_bundled_judge_is_not_won_by_contrast(nano, condition):
+    video = nano.decode(sample_latents(nano, nano.prepare(condition), [seeded(0)], 4))[0]
+    boosted = (1.5 * (video.float() - 110) + 110).clamp(0, 255).byte()
+    reward = PairwiseReward(Judge.load("nano"), RewardConfig(), FP32)
+    assert reward.win_probability(boosted, video, Units.from_scene(condition)) < 0.5
+
+
+def test_hardening_keeps_the_ladders_order_and_lets_no_overdone_crop_win(condition):
+    ladder = condition.control[0, :3, 20:50, 10:50]
+    crops = hardened(ladder, seeded(0))
+    assert torch.equal(crops[3:5], ladder[:2])
+    assert not any(
+        torch.equal(changed, plain) for changed, plain in zip(crops[[0, 1, 5, 6]], ladder[[0, 1, 0, 1]], strict=True)
+    )
+    assert hardened_pairs(3).T.tolist() == [[0, 1], [0, 2], [1, 2], [3, 5], [4, 6], [3, 6]]

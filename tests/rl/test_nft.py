@@ -69,9 +69,9 @@ def test_a_group_with_no_decisive_pair_or_no_unit_is_tied(verdict, by):
     assert credit(Verdict(verdict.units[:0], torch.zeros(0, 2)), GRID, CELLS, by).tied
 
 
-def test_trained_noise_levels_are_stratified_and_leave_out_the_last():
+def test_groups_take_turns_through_the_solvers_noise_levels_but_for_the_last_tenth():
     solver = torch.arange(10.0, 0, -1)
-    one = trained_sigmas(solver, 0, RlConfig(group=18, solver_steps=10))
-    assert one.flatten().sort().values.tolist() == sorted(2 * list(range(2, 11)))
-    nine = trained_sigmas(solver, 0, RlConfig(solver_steps=10, nft=NftConfig(timesteps=9)))
-    assert nine.sort().values.unique(dim=0).tolist() == [list(range(2, 11))]
+    turns = torch.cat([trained_sigmas(solver, number, RlConfig(solver_steps=10)) for number in range(9)])
+    nine = trained_sigmas(solver, 3, RlConfig(solver_steps=10, nft=NftConfig(timesteps=9)))
+    assert sorted(turns.tolist()) == sorted(nine.tolist()) == list(range(2, 11))
+    assert {float(trained_sigmas(solver[:4], number, RlConfig())) for number in range(4)} == {10, 9, 8, 7}

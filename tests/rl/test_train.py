@@ -13,6 +13,7 @@ from torch.testing import assert_close
 
 from reindrive.config.errors import UserError
 from reindrive.config.seeds import seeded
+from reindrive.generators.base import sample_latents
 from reindrive.generators.lora import LoraSize, find_adapter
 from reindrive.media import read_video
 from reindrive.reward.judge import Architecture, Judge
@@ -96,7 +97,7 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(small, tmp_path)
 def test_training_moves_videos_towards_the_reward_whichever_way_it_points(small, cli, tmp_path):
     shades = {}
     for name in ("brighter", "darker"):
-        config = replace(small, steps=8, group=8, reward=RewardConfig(function=f"own_rewards:{name}"), output=name)
+        config = replace(small, steps=4, group=8, reward=RewardConfig(function=f"own_rewards:{name}"), output=name)
         train(config)
         cli("generate", "--scenarios", small.scenarios, "--adapter", name, "--output", f"{name}-videos")
     cli("generate", "--scenarios", small.scenarios, "--output", "base-videos")
@@ -150,8 +151,6 @@ def test_the_old_pass_is_skipped_only_when_it_is_redundant(moved, small, monkeyp
 def test_the_old_policy_rolls_out_and_trails(moved, small):
     policy, group, _ = moved
     with policy.lora.using(policy.start):
-        from reindrive.generators.base import sample_latents
-
         start = sample_latents(policy.generator, group.prepared, [seeded(0, "rollout", 0, 0)], small.solver_steps)
     assert_close(group.latents[:1], start, atol=1e-4, rtol=0)
     policy.refresh_old(step=1)

@@ -1,6 +1,8 @@
 import pytest
 
 from reindrive.config.errors import UserError
+from reindrive.logs import expand_sources
+from reindrive.nano.train import SFT, TRIPLETS, VaeConfig
 from reindrive.scene.edits import Shift, Spin
 from reindrive.scene.scenarios import Scenario, read_scenarios
 
@@ -76,9 +78,6 @@ def test_mistakes_in_several_scenarios_come_together(tmp_path):
 
 
 def test_the_default_set_holds_out_whole_scenes_that_no_bundled_model_saw():
-    from reindrive.logs import expand_sources
-    from reindrive.nano.train import SFT, TRIPLETS, VaeConfig
-
     scenarios = read_scenarios("nano").values()
     held_out = {scenario.scene for scenario in scenarios if scenario.held_out}
     trained = {scenario.scene for scenario in scenarios if not scenario.held_out}
