@@ -88,7 +88,8 @@ def test_the_full_size_supervised_step_reaches_main_and_vace_blocks(full_size):
 
 def test_the_full_size_rl_step_reaches_every_lora_weight(full_size, monkeypatch):
     monkeypatch.setattr(Lora, "equals", lambda *_: False)
-    config = recipe("rl", "paper", "--group", "2", "--solver_steps", "1", "--nft.timesteps", "1", "--micro_batch", "2")
+    shorter = "--group 2 --solver_steps 1 --nft.timesteps 1 --micro_batch 2 --model Wan-AI/Wan2.1-VACE-1.3B-diffusers"
+    config = recipe("rl", "paper", *shorter.split())
     generator, _, prepared = full_size(config)
     policy = Policy(generator, config)
     group = roll_out(policy, prepared, 0, config)

@@ -51,7 +51,7 @@ def test_the_render_lines_up_with_the_camera_at_the_papers_size(kitti):
 
     aligned = psnr(0, 0)
     print(f"PSNR {aligned:.2f} dB on the {covered.float().mean():.1%} of pixels that points cover")
-    assert aligned > 16.5
+    assert aligned > 17.5
     assert all(psnr(*offset) < aligned - 0.3 for offset in [(0, 10), (0, -10), (6, 0), (-6, 0)])
 
 

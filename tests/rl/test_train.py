@@ -161,6 +161,9 @@ def test_the_paper_recipe_steps_through_real_ultralytics_and_dinov3(scenarios, c
     torch.manual_seed(0)
     architecture = Architecture("vit_small_patch16_dinov3.lvd1689m", pretrained=False, crop_px=32, layers=())
     judge = Judge(architecture)
+    for name, weight in judge.backbone.named_parameters():
+        if "gamma" in name:
+            weight.data.fill_(1)  # untrained, the layer scales shut every block, and CLS ignores the image
     judge.head.deviation.fill_(1e-5)  # random features differ little, and pairs must be decisive
     judge.save(tmp_path / "judge", {})
     small_sizes = "--clip.frames 5 --clip.height 64 --clip.width 112 --group 3 --solver_steps 3 --nft.timesteps 2"
