@@ -10,8 +10,10 @@ from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanVACEPipeline
 from reindrive.cli import COMMANDS
 from reindrive.config.command import parse
 from reindrive.config.compute import Compute
+from reindrive.config.errors import UserError
 from reindrive.config.files import CONFIGS
 from reindrive.config.seeds import seeded
+from reindrive.generate.videos import GenerateConfig
 from reindrive.generators.lora import Lora
 from reindrive.generators.wan import WanVace
 from reindrive.render import Condition
@@ -22,7 +24,9 @@ from reindrive.rl.credit import credit
 from reindrive.rl.losses import nft_losses
 from reindrive.rl.policy import Policy
 from reindrive.rl.rollout import roll_out
+from reindrive.scene import Clip
 from reindrive.sft.train import flow_matching_loss
+from reindrive.training.settings import record_settings
 
 REQUIRED = {
     "preview": "--scenarios x --output y",
@@ -49,6 +53,23 @@ def test_every_recipe_resolves_by_name_at_the_papers_size(path):
 def test_an_option_overrides_a_recipe_wherever_it_is_typed():
     config = recipe("rl", "paper", "--steps", "7", "--nft.beta", "1e-1")
     assert (config.steps, config.nft.beta, config.nft.credit, config.learning_rate) == (7, 0.1, "video", 1e-5)
+
+
+@pytest.mark.parametrize(("text", "key"), [("steps: 3\noutput:", "output"), ("clip:\n  frames:", "clip.frames")])
+def test_a_key_left_empty_in_a_recipe_is_named(tmp_path, text, key):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(UserError, match=f"{key} is empty"):
+        recipe("rl", str(tmp_path / "mine.yaml"))
+
+
+def test_a_runs_own_settings_work_as_a_recipe(tmp_path):
+    config = recipe("rl", "paper")
+    record_settings(tmp_path, config, {"model": "abc"})
+    assert recipe("rl", str(tmp_path / "config.yaml")) == config
+
+
+def test_one_dotted_option_sets_generates_optional_clip():
+    assert parse("generate", GenerateConfig, ["--scenarios=x", "--output=y", "--clip.frames=13"])[0].clip == Clip(13)
 
 
 @pytest.fixture

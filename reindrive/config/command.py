@@ -7,8 +7,8 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from dataclasses import MISSING, field, fields
-from typing import Any, NoReturn, get_type_hints
+from dataclasses import MISSING, field, fields, is_dataclass
+from typing import Any, NoReturn, get_args, get_type_hints
 
 import jsonargparse
 
@@ -68,9 +68,21 @@ def parse(name: str, kind: type, arguments: Sequence[str]) -> tuple[Any, bool]:
     # Recipes go first, so that options override them wherever they were typed.
     files = [f"--config={find_config(recipe, name, 'recipe')}" for recipe in given.config]
     parser = _parser(name, kind)
-    parsed = parser.instantiate(parser.parse_args([*files, *overrides]))
+    typed = parser.parse_args([*files, *overrides])
+    _require_values(kind, typed)
+    parsed = parser.instantiate(typed)
     values = {column.name: parsed[column.name] for column in fields(kind)}
     return kind(**{key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}), parsed.json
+
+
+def _require_values(kind: Any, typed: Any, prefix: str = "") -> None:
+    """YAML reads a key with nothing after it as null, and jsonargparse lets that through for any type."""
+    for column in fields(kind):
+        value, kinds = typed.get(column.name), get_args(column.type) or (column.type,)
+        if value is None and type(None) not in kinds:
+            raise UserError(f"{prefix}{column.name} is empty; give it a value, or remove its line from the recipe.")
+        if value is not None and is_dataclass(kinds[0]):
+            _require_values(kinds[0], value, f"{prefix}{column.name}.")
 
 
 def _parser(name: str, kind: type) -> jsonargparse.ArgumentParser:
