@@ -26,6 +26,10 @@ COMMANDS = {
     "judge": Command("reward.train:train", "train a judge on triplets"),
     "rl": Command("rl.train:train", "post-train a LoRA on edited scenes"),
     "generate": Command("generate.videos:generate", "write each scenario's video"),
+    "score": Command("scoring.score:score", "rank videos of one scene with a judge", "scoring.score:show"),
+    "evaluate": Command("evaluate.evaluate:evaluate", "measure a model or adapter", "evaluate.evaluate:show"),
+    "completion": Command("completion.train:train", "train vehicle completion on meshes"),
+    "bench": Command("bench.suite:bench", "time each stage beside its baseline", "bench.suite:show"),
     "nano": Command("nano.train:train", "retrain the bundled small model and its judge"),
 }
 

@@ -16,7 +16,7 @@ WEIGHTS = PACKAGE / "weights"
 # A wheel holds configs/ inside the package; a checkout holds it beside.
 CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
 
-FORMAT_VERSIONS = {"scene": 1, "triplets": 1, "judge": 1, "checkpoint": 1}
+FORMAT_VERSIONS = {"scene": 1, "triplets": 1, "judge": 1, "checkpoint": 1, "completion": 1, "labels": 1}
 
 
 def find_config(name_or_file: str, folder: str, kind: str) -> Path:

@@ -7,6 +7,7 @@ from functools import partial
 
 from torch import Tensor
 
+from reindrive.completion import DEFAULT_COMPLETION, complete_vehicles
 from reindrive.config.console import progress
 from reindrive.config.errors import Problems
 from reindrive.data_builders.parallel import in_workers
@@ -23,6 +24,8 @@ class CaseConfig:
     scenarios: str
     """A scenario file, or the name of a shipped set."""
     clip: Clip = Clip()
+    completion: str = DEFAULT_COMPLETION
+    """How the unseen sides of vehicles are filled."""
     workers: int | None = None
     """Processes that render scenes; by default one per core, up to 8."""
 
@@ -46,7 +49,7 @@ def build_cases(
     by_scene: dict[str, dict[str, Scenario]] = defaultdict(dict)
     for place, scenario in scenarios.items():
         by_scene[scenario.scene][place] = scenario
-    work = partial(_cases_of_scene, clip=config.clip, with_truth=with_truth)
+    work = partial(_cases_of_scene, config=config, with_truth=with_truth)
     cases: dict[str, Case] = {}
     problems = Problems()
     for built, messages in progress(in_workers(work, list(by_scene.values()), config.workers), "Scenes", len(by_scene)):
@@ -59,19 +62,21 @@ def build_cases(
     return [cases[place] for place in scenarios]
 
 
-def _cases_of_scene(scenarios: dict[str, Scenario], clip: Clip, with_truth: bool) -> tuple[list[Case], list[str]]:
+def _cases_of_scene(
+    scenarios: dict[str, Scenario], config: CaseConfig, with_truth: bool
+) -> tuple[list[Case], list[str]]:
     cases, problems = [], Problems()
     first_place, first = next(iter(scenarios.items()))
     with problems.at(first_place):
         scene = open_scene(first.scene)
         for place, scenario in scenarios.items():
             with problems.at(place):
-                cases.append(_case(scene, scenario, place, clip, with_truth))
+                cases.append(_case(scene, scenario, place, config, with_truth))
     return cases, problems.messages
 
 
-def _case(scene: Scene, scenario: Scenario, place: str, clip: Clip, with_truth: bool) -> Case:
-    shot = Shot.of(scene, clip, scenario.start, scenario.camera)
-    edited = apply_edits(scene, shot, scenario.edits)
+def _case(scene: Scene, scenario: Scenario, place: str, config: CaseConfig, with_truth: bool) -> Case:
+    shot = Shot.of(scene, config.clip, scenario.start, scenario.camera)
+    edited = complete_vehicles(apply_edits(scene, shot, scenario.edits), shot, config.completion)
     condition = Condition.of(edited, shot, render_points(edited, shot), scenario.prompt)
     return Case(scenario, place, condition, scene.fps, true_video(edited, shot) if with_truth else None)
