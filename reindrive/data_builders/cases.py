@@ -10,7 +10,7 @@ from torch import Tensor
 from reindrive.completion import DEFAULT_COMPLETION, complete_vehicles
 from reindrive.config.console import progress
 from reindrive.config.errors import Problems
-from reindrive.data_builders.parallel import in_workers
+from reindrive.config.parallel import in_workers
 from reindrive.logs import open_scene
 from reindrive.logs.synthetic import true_video
 from reindrive.render import Condition, render_points

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from reindrive.config.console import progress
 from reindrive.config.files import digest_of, staged
+from reindrive.config.parallel import in_workers
 from reindrive.config.seeds import digest
 from reindrive.data_builders.clips import ClipSampling, TrainingClip, training_clips
-from reindrive.data_builders.parallel import in_workers
 from reindrive.generators.base import Generator, Prepared
 from reindrive.scene import Clip
 

@@ -13,10 +13,10 @@ from reindrive.config.command import several
 from reindrive.config.console import progress, say
 from reindrive.config.errors import UserError, require_at_least
 from reindrive.config.files import require_empty
+from reindrive.config.parallel import in_workers
 from reindrive.config.seeds import digest, seeded
 from reindrive.data_builders.clips import STRIDES, recorded_shots, usable_sources
 from reindrive.data_builders.damage import damaged
-from reindrive.data_builders.parallel import in_workers
 from reindrive.generators.base import Generator, SamplingConfig, sample_latents
 from reindrive.generators.wan import WanVace, find_model
 from reindrive.logs import SCENES_HELP

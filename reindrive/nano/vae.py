@@ -9,8 +9,8 @@ from diffusers import AutoencoderKLWan
 from torch import Tensor, nn
 
 from reindrive.config.console import progress, say
+from reindrive.config.parallel import in_workers
 from reindrive.data_builders.clips import ClipSampling, training_clips
-from reindrive.data_builders.parallel import in_workers
 from reindrive.generators.pixels import to_signal, use_channels_last
 from reindrive.logs import expand_sources
 from reindrive.scene import Clip

@@ -2,11 +2,11 @@ import pytest
 import torch
 
 from reindrive.config.errors import UserError
+from reindrive.config.parallel import in_workers
 from reindrive.config.seeds import seeded
 from reindrive.data_builders.clips import ClipSampling, training_clips
 from reindrive.data_builders.damage import elastic, motion_blur
 from reindrive.data_builders.masking import erosion_mask, masked
-from reindrive.data_builders.parallel import in_workers
 from reindrive.logs import open_scene
 from reindrive.render import Rendering
 from reindrive.scene import Clip
