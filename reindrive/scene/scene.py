@@ -105,7 +105,11 @@ class Scene:
     static: Points = field(default_factory=lambda: Points.join([]))
     """In the world frame."""
     map_lines: tuple[Tensor, ...] = ()
-    """Polylines [N, 3] in the world frame."""
+    """Painted lines and road edges, as polylines [N, 3] in the world frame."""
+    ego_from_exposure: dict[str, Tensor] = field(default_factory=dict)
+    """[T, 4, 4] for each camera that fires off the frame's time: where the ego then stood, in the frame's ego frame."""
+    missing: tuple[str, ...] = ()
+    """What the log lacked, in sentences for the user."""
 
     @property
     def frames(self) -> int:
@@ -119,8 +123,15 @@ class Scene:
     def point_count(self) -> int:
         return len(self.static) + sum(len(actor.points) for actor in self.actors)
 
-    def camera_from_world(self, camera: str, frame: int) -> Tensor:
-        return invert(self.world_from_ego[frame] @ self.cameras[camera].ego_from_camera)
+    def world_from_camera(self, camera: str, frame: int | range) -> Tensor:
+        """[4, 4], or [F, 4, 4] for a range of frames."""
+        world_from_ego = self.world_from_ego[frame]
+        if camera in self.ego_from_exposure:
+            world_from_ego = world_from_ego @ self.ego_from_exposure[camera][frame]
+        return world_from_ego @ self.cameras[camera].ego_from_camera
+
+    def camera_from_world(self, camera: str, frame: int | range) -> Tensor:
+        return invert(self.world_from_camera(camera, frame))
 
     def actor_points_at(self, camera: str, frame: int) -> list[tuple[int, Tensor, Tensor]]:
         """For each actor at this frame: its index, which of its points exist, and those in the camera's frame."""
