@@ -64,12 +64,12 @@ class Judge(nn.Module):
         self.backbone.requires_grad_(architecture.fine_tune).eval()
         with torch.no_grad():
             try:
-                width = self.embed(torch.zeros(1, 3, architecture.crop_px, architecture.crop_px)).shape[1]
+                self.width = self.embed(torch.zeros(1, 3, architecture.crop_px, architecture.crop_px)).shape[1]
             except (AssertionError, RuntimeError) as error:
                 raise UserError(
                     f"{architecture.backbone} does not fit the judge's crop_px or layers: {error}"
                 ) from error
-        self.head = PairHead(width, architecture.hidden)
+        self.head = PairHead(self.width, architecture.hidden)
 
     def embed(self, crops: Tensor) -> Tensor:
         """From [N, 3, side, side] in 0..1 to fp32 features [N, F]."""

@@ -1,8 +1,9 @@
 """The ReinDriveGen reward: in each unit, the share of the other videos that a video decisively beats."""
 
+import math
 import pkgutil
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,8 +29,8 @@ class Verdict:
         return self.units.area_weighted(self.scores)
 
 
-Reward = Callable[[Tensor, Condition], Verdict | Tensor]
-"""From the uint8 videos [N, T, H, W, 3] of one condition to a verdict, or to one score per video. Higher is better."""
+JUDGE = "judge"
+"""The judge's name among a reward's terms."""
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,23 @@ class RewardConfig:
     """A pair is decisive above this probability."""
     function: str | None = None
     """Your own reward in place of the judge's, as module:name. The judge still evaluates."""
+    weights: dict[str, float] = field(default_factory=dict)
+    """Mix rewards instead, as in '{judge: 1, "module:name": 0.3}'. Each is standardised over the group first."""
 
     def __post_init__(self) -> None:
         require_at_least(1, min_size_px=self.min_size_px)
         if not 0.5 <= self.threshold < 1:
             raise UserError(f"reward.threshold is {self.threshold}; use a probability from 0.5 to below 1.")
+        if self.function and self.weights:
+            raise UserError(f"reward.function and reward.weights are both set; move {self.function} into the weights.")
+        if not all(map(math.isfinite, self.terms.values())) or not any(self.terms.values()):
+            raise UserError(f"reward.weights is {self.weights}; give finite weights, at least one of them not 0.")
 
-    def own_reward(self) -> Reward | None:
+    @property
+    def terms(self) -> dict[str, float]:
+        return self.weights or {self.function or JUDGE: 1.0}
+
+    def own_reward(self) -> Any:
         if self.function is None:
             return None
         fix = "Give module:name of a function, with the module on PYTHONPATH."
@@ -65,7 +76,7 @@ class RewardConfig:
         return function
 
 
-def checked(reward: Reward) -> Reward:
+def checked(reward: Any) -> Any:
     """Take scores as any sequence, on any device, and refuse those that cannot rank the group."""
 
     def call(videos: Tensor, condition: Condition) -> Verdict | Tensor:
@@ -96,7 +107,7 @@ class PairwiseReward:
 
     def __call__(self, videos: Tensor, condition: Condition) -> Verdict:
         units = self.units(videos[0], condition)
-        return Verdict(units, win_rates(self.preferences(videos, units), self.config.threshold))
+        return self.verdict(self.features(videos, condition, units), units)
 
     def units(self, video: Tensor, condition: Condition) -> Units:
         if self.detector is None:
@@ -106,17 +117,28 @@ class PairwiseReward:
         return Units.from_boxes(inside, self.config.min_size_px)
 
     @torch.no_grad()
-    def preferences(self, videos: Tensor, units: Units) -> Tensor:
-        """[M, N, N] on the CPU: in each unit, the probability that row beats column. Each crop is embedded once."""
+    def features(self, videos: Tensor, condition: Condition | None, units: Units) -> Tensor:
+        """[N, M, F] on the CPU. Each crop is embedded once."""
         side, count = self.judge.architecture.crop_px, len(videos)
         at_once = max(CROPS_PER_PASS // count, 1)
-        videos, parts = videos.to(self.compute.torch_device), [torch.empty(0, count, count)]
+        videos, parts = videos.to(self.compute.torch_device), [torch.empty(0, count, self.judge.width)]
         for first in range(0, len(units), at_once):
             crops = torch.cat([squared(crop, side) for crop in units[first : first + at_once].cut(videos)])
             with self.compute.autocast():
-                features = self.judge.embed(crops).unflatten(0, (-1, count))
-            parts.append(self.judge.head(features).sigmoid().cpu())
-        return torch.cat(parts)
+                parts.append(self.judge.embed(crops).unflatten(0, (-1, count)).cpu())
+        return torch.cat(parts).transpose(0, 1).contiguous()
+
+    def verdict(self, features: Tensor, units: Units) -> Verdict:
+        return Verdict(units, win_rates(self.compare(features), self.config.threshold))
+
+    @torch.no_grad()
+    def compare(self, features: Tensor) -> Tensor:
+        """From features [N, M, F] to [M, N, N] on the CPU: in each unit, the probability that row beats column."""
+        parts = features.transpose(0, 1).to(self.compute.torch_device).split(CROPS_PER_PASS)
+        return torch.cat([self.judge.head(part).sigmoid().cpu() for part in parts])
+
+    def preferences(self, videos: Tensor, units: Units) -> Tensor:
+        return self.compare(self.features(videos, None, units))
 
     def win_probability(self, challenger: Tensor, baseline: Tensor, units: Units) -> float:
         """E(c): the area-weighted mean probability that the challenger's crop beats the baseline's."""

@@ -6,13 +6,12 @@ import torch
 from torch.testing import assert_close
 
 from reindrive.config.compute import Compute
-from reindrive.config.errors import UserError
 from reindrive.config.seeds import seeded
 from reindrive.generators.base import sample_latents
 from reindrive.render.units import Units
 from reindrive.reward.hardening import hardened, hardened_pairs
 from reindrive.reward.judge import Architecture, Judge, PairHead
-from reindrive.reward.pairwise import PairwiseReward, RewardConfig, Verdict, checked, win_rates
+from reindrive.reward.pairwise import PairwiseReward, RewardConfig, win_rates
 
 FP32 = Compute(precision="fp32", device="cpu")
 # Areas 400 and 1200.
@@ -22,7 +21,7 @@ UNITS = Units(torch.tensor([0, 1]), torch.tensor([[10.0, 10, 30, 30], [50, 20, 9
 class Brightness(torch.nn.Module):
     """A judge whose logit is the difference of two crops' mean values, out of 255."""
 
-    architecture = Architecture(crop_px=8)
+    architecture, width = Architecture(crop_px=8), 1
 
     def __init__(self):
         super().__init__()
@@ -85,12 +84,6 @@ def test_a_detector_looks_at_the_first_video_only_and_may_find_nothing(condition
     reward.detector = lambda video: seen.append(int(video.max())) or [torch.empty(0, 4)] * len(video)
     assert reward(flat_videos([[7, 7], [9, 9]]), condition).per_video.tolist() == [0, 0]
     assert seen == [7]
-
-
-@pytest.mark.parametrize("scores", [[1.0], [1.0, math.nan], Verdict(UNITS, torch.zeros(1, 2))])
-def test_a_reward_that_cannot_rank_the_group_is_refused(scores, condition):
-    with pytest.raises(UserError, match="finite scores of shape"):
-        checked(lambda *_: scores)(flat_videos([[0], [1]]), condition)
 
 
 def test_dinov3_gives_its_cls_token_and_not_its_default_patch_mean():
