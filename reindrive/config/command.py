@@ -24,6 +24,11 @@ def positional(description: str) -> Any:
     return field(metadata={"positional": True, "help": description})
 
 
+def positionals(description: str) -> Any:
+    """A field of one or more words that are typed without its name."""
+    return field(metadata={"positional": True, "nargs": "+", "help": description})
+
+
 def several(description: str, default: Any = MISSING) -> Any:
     """A field that takes one or more words, so that a shell glob works."""
     return field(default=default, metadata={"help": description})
@@ -94,7 +99,8 @@ def _parser(name: str, kind: type) -> jsonargparse.ArgumentParser:
     by_hand = [column for column in fields(kind) if column.metadata]
     for column in by_hand:
         if column.metadata.get("positional"):
-            parser.add_argument(column.name, type=str, help=column.metadata["help"])
+            counted = {"nargs": column.metadata["nargs"]} if "nargs" in column.metadata else {}
+            parser.add_argument(column.name, type=str, help=column.metadata["help"], **counted)
         else:
             default = None if column.default is MISSING else list(column.default)
             options = {"default": default, "required": default is None, "help": column.metadata["help"]}

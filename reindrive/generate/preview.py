@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reindrive.config.console import say
-from reindrive.data_builders.cases import CaseConfig, build_cases
+from reindrive.config.console import progress, say
+from reindrive.config.errors import UserError
+from reindrive.data_builders.cases import CaseConfig, plan_cases, stream_cases
+from reindrive.generate.folder import MANIFEST
 from reindrive.media import write_video
 
 
@@ -21,9 +23,11 @@ class PreviewConfig(CaseConfig):
 
 def preview(config: PreviewConfig) -> dict[str, Any]:
     """Return `videos`, the paths written, in the order of the scenarios."""
-    paths = []
-    for case in build_cases(config):
-        paths.append(Path(config.output).expanduser() / f"{case.scenario.name}.mp4")
-        write_video(paths[-1], case.condition.control[0], case.fps, config.lossless)
-        say(f"Wrote {paths[-1]}")
-    return {"videos": list(map(str, paths))}
+    folder = Path(config.output).expanduser()
+    if (folder / MANIFEST).exists():
+        raise UserError(f"{folder} holds generated videos, which previews would replace; choose another --output.")
+    paths = {plan: folder / f"{plan.scenario.name}.mp4" for plan in plan_cases(config)}
+    for plan, case in progress(stream_cases(config, list(paths)), "Rendering", len(paths)):
+        write_video(paths[plan], case.condition.control[0], case.fps, config.lossless)
+        say(f"Wrote {paths[plan]}")
+    return {"videos": list(map(str, paths.values()))}

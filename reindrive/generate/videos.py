@@ -1,69 +1,122 @@
 """`reindrive generate`."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from reindrive.config.compute import Compute
 from reindrive.config.console import progress, say
-from reindrive.config.errors import require_at_least
-from reindrive.config.files import make_folder
-from reindrive.config.seeds import seeded
-from reindrive.data_builders.cases import CaseConfig, build_cases
-from reindrive.generators.base import SamplingConfig, sample_latents
-from reindrive.generators.lora import find_adapter, load_adapter
-from reindrive.generators.origin import Origin
-from reindrive.generators.wan import WanVace, find_model
-from reindrive.media import write_video
+from reindrive.config.errors import UserError, require_at_least
+from reindrive.config.files import digest_of
+from reindrive.data_builders.cases import CaseConfig, Plan, ScenarioConfig, plan_cases, stream_cases
+from reindrive.generate.folder import VideoFolder, digest_file
+from reindrive.generate.model import ChosenModel, ModelConfig
+from reindrive.generate.records import label_record
+from reindrive.generate.sampling import Sampler
+from reindrive.reward.judge import Judge, find_judge
+from reindrive.reward.pairwise import PairwiseReward, RewardConfig
 from reindrive.scene import Clip
+from reindrive.scene.clip import require_frames
+
+MAX_BEST_OF = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class GenerateConfig(Compute):
-    """Generate each scenario's video, as OUTPUT/NAME.mp4.
+class GenerateConfig(ModelConfig, ScenarioConfig):
+    """Generate each scenario's video as OUTPUT/NAME.mp4, with its labels, and one COCO file of them all.
 
-    The model, the clip's size and the solver steps default to those that the adapter was trained with.
+    The model, the clip's size and the solver steps default to those that the adapter was trained with. Run again, the
+    command keeps the videos that are finished.
     """
 
-    scenarios: str
-    """A scenario file, or the name of a shipped set."""
     output: str
     """The folder for the videos."""
-    adapter: str | None = None
-    """An RL run's folder, or its adapter/ or best/."""
-    model: str | None = None
-    """nano, a hub id or a folder."""
-    clip: Clip | None = None
-    """The size of each video, set as --clip.frames, --clip.height and --clip.width."""
-    solver_steps: int | None = None
-    """Network calls per video."""
+    frames: int | None = None
+    """The length of each video, 4k+1. Beyond clip.frames, windows of that length are chained."""
+    best_of: int = 1
+    """Sample each window this many times, and keep the sample that the judge prefers."""
+    judge: str = "nano"
+    """For best_of: nano, or a folder written by `reindrive judge`."""
+    units: str = "scene"
+    """For best_of, where vehicles are: `scene`, or a detector (yolo26x.pt, facebook/detr-resnet-50)."""
     seed: int = 0
     """With a scenario's name, decides its noise."""
-    workers: int | None = None
-    """Processes that render scenes; by default one per core, up to 8."""
+    overwrite: bool = False
+    """Delete the folder's videos if they were made with other settings, which is otherwise refused."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.solver_steps is not None:
-            require_at_least(1, solver_steps=self.solver_steps)
+        require_at_least(1, best_of=self.best_of)
+        if self.best_of > MAX_BEST_OF:
+            raise UserError(f"best_of is {self.best_of}; use {MAX_BEST_OF} at most.")
+        if self.frames is not None:
+            require_frames("frames", self.frames)
 
 
 def generate(config: GenerateConfig) -> dict[str, Any]:
-    """Return `videos`, the paths written, in the order of the scenarios."""
-    adapter = find_adapter(config.adapter) if config.adapter else None
-    origin = (adapter and Origin.beside(adapter)) or Origin("nano", None, Clip(), None)
-    model = find_model(config.model or origin.model)
-    origin.require_same_weights(model)
-    steps = config.solver_steps or origin.solver_steps or SamplingConfig.solver_steps
-    cases = build_cases(CaseConfig(scenarios=config.scenarios, clip=config.clip or origin.clip, workers=config.workers))
-    folder = make_folder(Path(config.output).expanduser())
-    generator = WanVace.load(model, config)
-    if adapter:
-        load_adapter(generator.pipeline, adapter)
-    paths = [folder / f"{case.scenario.name}.mp4" for case in cases]
-    for case, path in zip(progress(cases, "Generating"), paths, strict=True):
-        seeds = [seeded(config.seed, case.scenario.name)]
-        latents = sample_latents(generator, generator.prepare(case.condition), seeds, steps)
-        write_video(path, generator.decode(latents)[0], case.fps)
-        say(f"Wrote {path}")
-    return {"videos": list(map(str, paths))}
+    """Return the paths of the `videos` and their `labels`, in the order of the scenarios, the path of the `coco` file,
+    and how many videos were `generated` now and `kept` from before."""
+    model = ChosenModel.of(config)
+    cases = config.at_size(_whole_clip(model.clip, config.frames))
+    folder = VideoFolder(Path(config.output).expanduser(), _settings(config, model, cases.clip))
+    plans = plan_cases(cases)
+    folder.check(plans, config.overwrite)
+    waiting = [plan for plan in plans if not folder.is_finished(plan)]
+    if kept := len(plans) - len(waiting):
+        say(f"Keeping {kept} finished videos")
+    # Loaded before anything is deleted, so that a model that fails to load costs no video.
+    sampler = _load_sampler(config, model) if waiting else None
+    folder.begin(stale=[plan.scenario.name for plan in waiting])
+    if sampler:
+        write_videos(waiting, cases, sampler, folder, config.seed)
+    names = [plan.scenario.name for plan in plans]
+    if others := sorted(set(folder.names()) - set(names)):
+        say(f"{len(others)} videos of other scenarios, such as {folder.video(others[0])}, are left out of coco.json")
+    return {
+        "videos": [str(folder.video(name)) for name in names],
+        "labels": [str(folder.labels(name)) for name in names],
+        "coco": str(folder.write_coco(names)),
+        "generated": len(waiting),
+        "kept": kept,
+    }
+
+
+def write_videos(plans: list[Plan], cases: CaseConfig, sampler: Sampler, folder: VideoFolder, seed: int) -> None:
+    """Each video depends on its own plan alone, so several processes may each take a share of the plans."""
+    for plan, case in progress(stream_cases(cases, plans), "Generating", len(plans)):
+        name = case.scenario.name
+        video, windows = sampler(case.condition, seed, name)
+        record = {"scenario": {"name": name}, "windows": [asdict(window) for window in windows]}
+        folder.write(plan, video, case.fps, record | (label_record(name, case.labels) if case.labels else {}))
+        say(f"Wrote {folder.video(name)}")
+
+
+def _whole_clip(window: Clip, frames: int | None) -> Clip:
+    if frames is None or frames == window.frames:
+        return window
+    if frames < window.frames or window.frames == 1:
+        raise UserError(
+            f"frames is {frames}, which windows of {window.frames} cannot make up; set --clip.frames {frames} instead."
+        )
+    return replace(window, frames=frames)
+
+
+def _load_sampler(config: GenerateConfig, model: ChosenModel) -> Sampler:
+    reward = None
+    if config.best_of > 1:
+        reward = PairwiseReward(Judge.load(config.judge), RewardConfig(units=config.units), config)
+    return Sampler(model.load(config), model.clip.frames, model.solver_steps, config.best_of, reward)
+
+
+def _settings(config: GenerateConfig, model: ChosenModel, whole: Clip) -> dict[str, Any]:
+    """All that changes a video, apart from its scenario. Weights count by their content, wherever they lie."""
+    judged = {"judge": digest_of(find_judge(config.judge)), "units": config.units} if config.best_of > 1 else {}
+    return {
+        "model": digest_of(model.source),
+        "adapter": model.adapter and digest_file(model.adapter),
+        "clip": asdict(model.clip),
+        "frames": whole.frames,
+        "solver_steps": model.solver_steps,
+        "completion": digest_of(config.completion) if Path(config.completion).is_dir() else config.completion,
+        "seed": config.seed,
+        "best_of": config.best_of,
+    } | judged

@@ -39,6 +39,10 @@ class Condition:
             is_vehicle=torch.tensor([actor.is_vehicle for actor in scene.actors], dtype=torch.bool),
         )
 
+    def window(self, first: int, end: int, reference: Tensor) -> "Condition":
+        """The frames from `first` up to `end`, with a reference image of their own."""
+        return replace(self, control=self.control[:, first:end], boxes=self.boxes[:, first:end], reference=reference)
+
     def with_stride(self, stride: int) -> "Condition":
         """Keep the pseudo-image on every `stride`-th frame only."""
         control = torch.full_like(self.control, BLANK)

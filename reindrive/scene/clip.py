@@ -14,6 +14,12 @@ MAX_FRAMES = 1001
 MAX_SIDE_PX = 4096
 
 
+def require_frames(name: str, frames: int) -> None:
+    if frames % 4 != 1 or not 1 <= frames <= MAX_FRAMES:
+        below = min(max((frames - 1) // 4 * 4 + 1, 1), MAX_FRAMES - 4)
+        raise UserError(f"{name} is {frames}, but it must be 4k+1, up to {MAX_FRAMES}; use {below} or {below + 4}.")
+
+
 @dataclass(frozen=True)
 class Clip:
     """The size of each video."""
@@ -26,11 +32,7 @@ class Clip:
     """Columns, a multiple of 16."""
 
     def __post_init__(self) -> None:
-        if self.frames % 4 != 1 or not 1 <= self.frames <= MAX_FRAMES:
-            below = min(max((self.frames - 1) // 4 * 4 + 1, 1), MAX_FRAMES - 4)
-            raise UserError(
-                f"clip.frames is {self.frames}, but it must be 4k+1, up to {MAX_FRAMES}; use {below} or {below + 4}."
-            )
+        require_frames("clip.frames", self.frames)
         for name, side in (("height", self.height), ("width", self.width)):
             if side % 16 or not 16 <= side <= MAX_SIDE_PX:
                 raise UserError(f"clip.{name} is {side}; use a multiple of 16 from 16 to {MAX_SIDE_PX}.")

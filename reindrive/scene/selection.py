@@ -40,7 +40,7 @@ def select_actor(scene: Scene, shot: Shot, word: str) -> str:
 
 def _distances_in_view(scene: Scene, shot: Shot, actor: Actor) -> torch.Tensor:
     """The distance to the actor's centre in each frame of the shot that shows it."""
-    world_from_camera = scene.world_from_ego[shot.frames] @ shot.camera.ego_from_camera
+    world_from_camera = scene.world_from_camera(shot.camera_name, shot.frames)
     centres = (invert(world_from_camera) @ actor.world_from_box[shot.frames])[actor.present[shot.frames], :3, 3]
     return centres[shot.camera.locate(centres)[0]].norm(dim=1)
 
