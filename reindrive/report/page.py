@@ -1,4 +1,4 @@
-"""The report of a run: one file, with its curves and videos inside it."""
+"""Reports. Each is one HTML file that opens offline, with its pictures and videos inside it."""
 
 import base64
 import io
@@ -27,13 +27,23 @@ class Comparison:
     fps: float
 
 
+def write_page(path: Path, template: str, **values: Any) -> None:
+    """Fill a template of this package. One that extends base.html ends with its `comparisons`, if it is given any."""
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("reindrive.report", "."), autoescape=True)
+    templates.filters |= {"data_url": _data_url, "side_by_side": _side_by_side}
+    write_text(path, templates.get_template(template).render(values))
+
+
 def write_report(
     path: Path, summary: dict[str, Any], history: dict[str, list[tuple[int, float]]], comparisons: list[Comparison]
 ) -> None:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("reindrive.report", "."), autoescape=True)
-    videos = [(shown.name, list(shown.columns), _side_by_side(shown)) for shown in comparisons[:MAX_COMPARISONS]]
-    page = templates.get_template("page.html")
-    write_text(path, page.render(summary=summary, curves=_curves(history), videos=videos, total=len(comparisons)))
+    """The report of an RL run."""
+    shown, total = comparisons[:MAX_COMPARISONS], len(comparisons)
+    write_page(path, "page.html", summary=summary, curves=_curves(history), comparisons=shown, total=total)
+
+
+def _data_url(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
 def _side_by_side(comparison: Comparison) -> str:
@@ -42,10 +52,10 @@ def _side_by_side(comparison: Comparison) -> str:
     # Small frames are enlarged first, or chroma subsampling would smear their colours.
     zoom = math.ceil(MIN_COLUMN_PX * len(comparison.columns) / video.shape[2])
     video = video.repeat_interleave(zoom, 1).repeat_interleave(zoom, 2)
-    return base64.b64encode(video_bytes(video, comparison.fps, crf=22)).decode()
+    return _data_url(video_bytes(video, comparison.fps, crf=22), "video/mp4")
 
 
-def _curves(history: dict[str, list[tuple[int, float]]]) -> str:
+def _curves(history: dict[str, list[tuple[int, float]]]) -> bytes:
     rows = math.ceil(len(history) / 3)
     figure = Figure((12, 2.6 * rows), layout="constrained")
     for place, (name, points) in enumerate(history.items(), 1):
@@ -54,4 +64,4 @@ def _curves(history: dict[str, list[tuple[int, float]]]) -> str:
         axes.grid(alpha=0.3)
     picture = io.BytesIO()
     figure.savefig(picture, format="png")
-    return base64.b64encode(picture.getvalue()).decode()
+    return picture.getvalue()
