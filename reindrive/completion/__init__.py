@@ -1,10 +1,5 @@
 """Give each vehicle the sides that no sensor saw."""
 
-from reindrive.scene import Scene, Shot
+from reindrive.completion.vehicles import DEFAULT_COMPLETION, complete_vehicles, find_completion, load_completer
 
-DEFAULT_COMPLETION = "mirror"
-
-
-def complete_vehicles(scene: Scene, shot: Shot, completion: str) -> Scene:
-    """A fused scene's vehicles are already mirrored."""
-    return scene
+__all__ = ["DEFAULT_COMPLETION", "complete_vehicles", "find_completion", "load_completer"]
