@@ -60,6 +60,11 @@ def find_completion(completion: str) -> Path | None:
     )
 
 
+def completion_digest(completion: str) -> str:
+    """Changes when the model's weights do, for the names of caches and for resuming."""
+    return digest_of(folder) if (folder := find_completion(completion)) else completion.lower()
+
+
 def load_completer(completion: str) -> Completer | None:
     """Each model is loaded once in a process."""
     folder = find_completion(completion)
@@ -78,7 +83,7 @@ def complete_vehicles(scene: Scene, shot: Shot, completion: str) -> Scene:
     if not (completer := load_completer(completion)):
         return scene
     camera = shot.camera
-    camera_from_world = torch.stack([scene.camera_from_world(shot.camera_name, frame) for frame in shot.frames])
+    camera_from_world = scene.camera_from_world(shot.camera_name, shot.frames)
     dot_px = max(1.5 * POINT_RADIUS * min(camera.height, camera.width), 1)
     actors = list(scene.actors)
     for index, actor in enumerate(actors):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from reindrive.completion import DEFAULT_COMPLETION, complete_vehicles, find_completion
 from reindrive.config.errors import Problems, UserError, require_at_least
 from reindrive.config.seeds import seeded
 from reindrive.data_builders.masking import masked
@@ -34,10 +35,13 @@ class ClipSampling:
     """Draws of masks and dropped frames per clip."""
     drop_share: float = 0.25
     """The share of variants that keep only every second or fourth pseudo-image, as triplets will."""
+    completion: str = DEFAULT_COMPLETION
+    """What fills the unseen sides of vehicles: none, mirror, nano or a folder written by `reindrive completion`."""
 
     def __post_init__(self) -> None:
         require_at_least(1, per_scene=self.per_scene, variants=self.variants)
         require_at_least(0, drop_share=self.drop_share)
+        find_completion(self.completion)
 
 
 def usable_sources(scenes: Iterable[str], clip: Clip) -> list[str]:
@@ -51,20 +55,26 @@ def usable_sources(scenes: Iterable[str], clip: Clip) -> list[str]:
     return sources
 
 
-def recorded_shots(source: str, clip: Clip, count: int, seed: int) -> Iterator[tuple[Scene, Shot]]:
-    """Up to `count` different shots of a scene. Half are of its first camera, which scenarios use by default."""
+def recorded_shots(
+    source: str, clip: Clip, count: int, seed: int, completion: str = DEFAULT_COMPLETION
+) -> Iterator[tuple[Scene, Shot]]:
+    """Up to `count` different shots of a scene, each with the scene as completed for it.
+
+    Half are of the first camera, which scenarios use by default.
+    """
     scene = open_scene(source)
     choices = [(camera, start) for camera in scene.cameras for start in range(scene.frames - clip.frames + 1)]
     first, others = next(iter(scene.cameras)), max(len(scene.cameras) - 1, 1)
     weights = torch.tensor([1 if camera == first else 1 / others for camera, _ in choices], dtype=torch.float32)
     for choice in weights.multinomial(min(count, len(choices)), generator=seeded(seed, "shots", scene.source)):
         camera, start = choices[choice]
-        yield scene, Shot.of(scene, clip, start, camera)
+        shot = Shot.of(scene, clip, start, camera)
+        yield complete_vehicles(scene, shot, completion), shot
 
 
 def training_clips(source: str, clip: Clip, sampling: ClipSampling, seed: int) -> list[TrainingClip]:
     clips = []
-    for number, (scene, shot) in enumerate(recorded_shots(source, clip, sampling.per_scene, seed)):
+    for number, (scene, shot) in enumerate(recorded_shots(source, clip, sampling.per_scene, seed, sampling.completion)):
         rendering, generator = render_points(scene, shot), seeded(seed, "masks", scene.source, number)
         odds = torch.tensor([max(1 - sampling.drop_share, 0), sampling.drop_share / 2, sampling.drop_share / 2])
         strides = [STRIDES[index] for index in odds.multinomial(sampling.variants, True, generator=generator)]
