@@ -1,14 +1,19 @@
 """A drive as an editable 3D scene. The world has z up and its origin at the ego's first position."""
 
-from collections.abc import Callable
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 import torch
+from PIL import Image
 from torch import Tensor
 
+from reindrive.config.errors import reading
 from reindrive.geometry import Camera, invert, transform
-from reindrive.media import read_image
+from reindrive.geometry.camera import Lens
+from reindrive.media import from_pil
 
 PROMPT = "A realistic autonomous driving scene"
 SYNTHETIC = "synthetic:"
@@ -73,6 +78,8 @@ class Actor:
     """[T] bool."""
     points: Points = field(default_factory=lambda: Points.join([]))
     """In the box frame."""
+    log_id: str | None = None
+    """The data set's own name for the track, where that is too long to type."""
 
     @property
     def is_vehicle(self) -> bool:
@@ -80,13 +87,49 @@ class Actor:
 
 
 @dataclass(frozen=True)
-class FileImages:
-    """Recorded images that stay on disk until they are asked for."""
+class EmbeddedImage:
+    """A JPEG inside a larger file."""
 
-    paths: dict[str, list[Path]]
+    file: Path
+    content: slice | bytes = field(repr=False)
+    """Its place in the file, or its bytes where the file compresses them."""
+    suffix = ".jpg"
+
+    def __str__(self) -> str:
+        return f"an image in {self.file}"
+
+    def read_bytes(self) -> bytes:
+        if isinstance(self.content, bytes):
+            return self.content
+        with self.file.open("rb") as file:
+            file.seek(self.content.start)
+            return file.read(self.content.stop - self.content.start)
+
+
+ImageFile = Path | EmbeddedImage
+
+
+@contextmanager
+def opened_image(file: ImageFile) -> Iterator[Image.Image]:
+    with (
+        reading(file, "Restore the image from the original log."),
+        Image.open(file if isinstance(file, Path) else io.BytesIO(file.read_bytes())) as image,
+    ):
+        yield image
+
+
+@dataclass(frozen=True)
+class FileImages:
+    """Recorded images that stay encoded, and distorted, until they are asked for."""
+
+    files: dict[str, list[ImageFile]]
+    lenses: dict[str, Lens] = field(default_factory=dict)
+    """Of the cameras whose images need straightening."""
 
     def __call__(self, camera: str, frame: int) -> Tensor:
-        return read_image(self.paths[camera][frame])
+        with opened_image(self.files[camera][frame]) as file:
+            image = from_pil(file)
+        return self.lenses[camera].undistort(image) if camera in self.lenses else image
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +151,8 @@ class Scene:
     """Painted lines and road edges, as polylines [N, 3] in the world frame."""
     ego_from_exposure: dict[str, Tensor] = field(default_factory=dict)
     """[T, 4, 4] for each camera that fires off the frame's time: where the ego then stood, in the frame's ego frame."""
-    missing: tuple[str, ...] = ()
-    """What the log lacked, in sentences for the user."""
+    missing: dict[str, str] = field(default_factory=dict)
+    """A sentence for each thing that the log lacks, under a key such as `images`, `lidar` or `boxes`."""
 
     @property
     def frames(self) -> int:

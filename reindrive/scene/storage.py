@@ -1,8 +1,7 @@
 """A scene on disk: `scene.json`, `tensors.safetensors` and `images/`."""
 
-import shutil
 from contextlib import AbstractContextManager
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,13 @@ from torch import Tensor
 from reindrive.config.errors import reading
 from reindrive.config.files import read_manifest, require_empty, staged, write_manifest
 from reindrive.geometry import Camera
+from reindrive.geometry.camera import Lens
 from reindrive.media import to_pil
-from reindrive.scene.scene import Actor, FileImages, Points, Scene
+from reindrive.scene.scene import Actor, FileImages, Points, Scene, opened_image
 
 
 def is_stored_scene(folder: Path) -> bool:
-    return (folder / "scene.json").is_file()
+    return (folder / "scene.json").is_file() and not (folder / "sample.json").exists()  # nuScenes has one too
 
 
 def stored_frames(folder: Path) -> int:
@@ -27,10 +27,13 @@ def stored_frames(folder: Path) -> int:
         return len(tensors.get_tensor("times_s"))
 
 
-def save_scene(scene: Scene, folder: Path) -> None:
+def save_scene(scene: Scene, folder: Path, log_digest: str | None = None) -> None:
+    """`log_digest` lets a later import tell whether this scene is already that of its log."""
     require_empty(folder)
     tensors = _tensors(scene, "") | _tensors(scene.static, "static.")
     tensors |= {f"map_lines.{index}": line for index, line in enumerate(scene.map_lines)}
+    tensors |= {f"ego_from_exposure.{name}": poses for name, poses in scene.ego_from_exposure.items()}
+    lenses = scene.image.lenses if isinstance(scene.image, FileImages) else {}
     for index, actor in enumerate(scene.actors):
         tensors |= _tensors(actor, f"actors.{index}.") | _tensors(actor.points, f"actors.{index}.points.")
     with staged(folder) as new:
@@ -38,11 +41,14 @@ def save_scene(scene: Scene, folder: Path) -> None:
         save_file({key: tensor.contiguous().clone() for key, tensor in tensors.items()}, new / "tensors.safetensors")
         manifest = {
             "source": scene.source,
+            "log_digest": log_digest,
+            "missing": scene.missing,
             "cameras": {
                 name: vars(camera) | {"ego_from_camera": camera.ego_from_camera.tolist()}
                 for name, camera in scene.cameras.items()
             },
-            "actors": [{"id": actor.id, "category": actor.category} for actor in scene.actors],
+            "lenses": {name: asdict(lens) for name, lens in lenses.items()},
+            "actors": [{"id": actor.id, "category": actor.category, "log_id": actor.log_id} for actor in scene.actors],
             "map_lines": len(scene.map_lines),
             "images": {
                 name: [_save_image(scene, name, frame, new / "images") for frame in range(scene.frames)]
@@ -71,10 +77,15 @@ def load_scene(folder: Path) -> Scene:
                 for i, actor in enumerate(manifest["actors"])
             ),
             image=FileImages(
-                {name: [folder / "images" / file for file in files] for name, files in manifest["images"].items()}
+                {name: [folder / "images" / file for file in files] for name, files in manifest["images"].items()},
+                {name: Lens(**lens) for name, lens in manifest.get("lenses", {}).items()},
             ),
             static=Points(**stored(Points, "static.")),
             map_lines=tuple(tensors[f"map_lines.{index}"] for index in range(manifest["map_lines"])),
+            ego_from_exposure={
+                name: tensors[key] for name in manifest["cameras"] if (key := f"ego_from_exposure.{name}") in tensors
+            },
+            missing=manifest.get("missing", {}),
             **stored(Scene, ""),
         )
 
@@ -89,9 +100,14 @@ def _tensors(owner: object, prefix: str) -> dict[str, Tensor]:
 
 def _save_image(scene: Scene, camera: str, frame: int, folder: Path) -> str:
     stem = folder / f"{list(scene.cameras).index(camera)}-{frame:06d}"
-    image = scene.image(camera, frame)  # decoded even when it is copied, so that a damaged file stops the import
-    if isinstance(scene.image, FileImages):
-        original = scene.image.paths[camera][frame]
-        return shutil.copyfile(original, stem.with_suffix(original.suffix)).name
-    to_pil(image).save(stem.with_suffix(".png"))
-    return f"{stem.name}.png"
+    if not isinstance(scene.image, FileImages):
+        to_pil(scene.image(camera, frame)).save(stem.with_suffix(".png"))
+        return f"{stem.name}.png"
+    original = scene.image.files[camera][frame]
+    with opened_image(original) as image:
+        if isinstance(original, Path):  # a loose file has no checksum, and a damaged one must stop the import
+            image.draft("L", (1, 1))  # a JPEG is read to its end, at a fraction of the work
+            image.load()
+        content = original.read_bytes()
+    stem.with_suffix(original.suffix).write_bytes(content)
+    return stem.name + original.suffix

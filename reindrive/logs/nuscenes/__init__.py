@@ -1,0 +1,1 @@
+"""nuScenes, whose one set of tables describes many scenes."""

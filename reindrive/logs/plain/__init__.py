@@ -1,0 +1,1 @@
+"""The plain layout for in-house logs: a few CSV tables beside folders of images and sweeps."""
