@@ -3,18 +3,23 @@
 import argparse
 import json
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import MISSING, field, fields, is_dataclass
+from itertools import takewhile
 from typing import Any, NoReturn, get_args, get_type_hints
 
 import jsonargparse
+import yaml
 
 from reindrive.config.console import say
-from reindrive.config.errors import UserError
+from reindrive.config.errors import UserError, unknown
 from reindrive.config.files import find_config
+from reindrive.config.nodes import as_word
+from reindrive.config.recipes import read_recipe, settings_of
 
 USER_ERROR, INTERRUPTED = 2, 130
 
@@ -71,21 +76,46 @@ def parse(name: str, kind: type, arguments: Sequence[str]) -> tuple[Any, bool]:
     recipes.add_argument("--config", action="append", default=[])
     given, overrides = recipes.parse_known_args(arguments)
     # Recipes go first, so that options override them wherever they were typed.
-    files = [f"--config={find_config(recipe, name, 'recipe')}" for recipe in given.config]
-    parser = _parser(name, kind)
-    typed = parser.parse_args([*files, *overrides])
+    files = [_as_option(read_recipe(find_config(recipe, name, "recipe"), kind), kind) for recipe in given.config]
+    typed = (parser := _parser(name, kind)).parse_args([*files, *_spelt_out(overrides, name, kind)])
     _require_values(kind, typed)
     parsed = parser.instantiate(typed)
     values = {column.name: parsed[column.name] for column in fields(kind)}
     return kind(**{key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}), parsed.json
 
 
+def _as_option(values: dict[str, Any], kind: type) -> str:
+    """A recipe for jsonargparse, less the empty lists that it would refuse as too few words."""
+    unset = {column.name for column in fields(kind) if column.default == () and values.get(column.name) == []}
+    return f"--config={yaml.safe_dump({key: value for key, value in values.items() if key not in unset})}"
+
+
+def _spelt_out(arguments: list[str], name: str, kind: type) -> list[str]:
+    """`--best-of` is `--best_of`, and an unknown option is named with the nearest."""
+    known = [f"--{option}" for option in (*settings_of(kind), "config", "json", "help", "print_config")]
+    spelt = list(arguments)
+    for index, argument in enumerate(takewhile(lambda argument: argument != "--", arguments)):
+        if match := re.fullmatch(r"--([A-Za-z][\w.-]*)(=.*)?", argument, re.DOTALL):
+            option = f"--{as_word(match[1])}"
+            if option in known:
+                spelt[index] = option + (match[2] or "")
+            elif option.rpartition(".")[0] not in known or _is_group(option.rpartition(".")[0], known):
+                hint = unknown("option", option, known).partition(" Choose from")[0]
+                raise UserError(f"{hint}\nSee `reindrive {name} --help`.")
+    return spelt
+
+
+def _is_group(option: str, known: list[str]) -> bool:
+    """Any other option with something after its dot is a mapping, whose keys are the user's."""
+    return any(other.startswith(f"{option}.") for other in known)
+
+
 def _require_values(kind: Any, typed: Any, prefix: str = "") -> None:
-    """YAML reads a key with nothing after it as null, and jsonargparse lets that through for any type."""
+    """jsonargparse reads an option's `null` as None, whatever its type."""
     for column in fields(kind):
         value, kinds = typed.get(column.name), get_args(column.type) or (column.type,)
         if value is None and type(None) not in kinds:
-            raise UserError(f"{prefix}{column.name} is empty; give it a value, or remove its line from the recipe.")
+            raise UserError(f"{prefix}{column.name} is empty; give it a value, or leave it out.")
         if value is not None and is_dataclass(kinds[0]):
             _require_values(kinds[0], value, f"{prefix}{column.name}.")
 
@@ -95,7 +125,6 @@ def _parser(name: str, kind: type) -> jsonargparse.ArgumentParser:
     parser = _Parser(prog=f"reindrive {name}", description=kind.__doc__, allow_abbrev=False)
     parser.add_argument("--config", action="config", help="A shipped recipe's name, or a YAML file of these options.")
     parser.add_argument("--json", action="store_true", help="Print the result on stdout as one JSON object.")
-    parser.add_argument("--provenance", type=Any, help=argparse.SUPPRESS)  # lets a run's config.yaml serve as a recipe
     by_hand = [column for column in fields(kind) if column.metadata]
     for column in by_hand:
         if column.metadata.get("positional"):

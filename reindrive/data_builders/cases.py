@@ -4,24 +4,30 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from itertools import groupby
-from typing import Any
+from typing import TypeVar
 
 from torch import Tensor
 
-from reindrive.completion import DEFAULT_COMPLETION, complete_vehicles
-from reindrive.config.console import progress
-from reindrive.config.errors import Problems
+from reindrive.completion import DEFAULT_COMPLETION, complete_vehicles, load_completer
+from reindrive.config.command import several
+from reindrive.config.console import progress, say
+from reindrive.config.errors import Problems, UserError
 from reindrive.config.parallel import in_workers
 from reindrive.config.seeds import digest
-from reindrive.logs import open_scene
+from reindrive.data_builders.supplied import supplied_condition
+from reindrive.logs import expand_sources, open_scene
 from reindrive.logs.synthetic import true_video
 from reindrive.render import Condition, render_points
+from reindrive.render.silhouettes import visible_extents
 from reindrive.scene import Clip, Scene, Shot
+from reindrive.scene.clip import Unsuitable, camera_named
 from reindrive.scene.edits import apply_edits
-from reindrive.scene.fingerprint import fingerprint_of
+from reindrive.scene.fingerprint import digest_tensors, fingerprint_of
 from reindrive.scene.labels import Labels
-from reindrive.scene.scenarios import Scenario, read_scenarios
+from reindrive.scene.scenarios import ALL, AUTO, Scenario, file_key, read_scenarios
+from reindrive.scene.scene import SYNTHETIC
+from reindrive.scene.shadows import without_shadows
+from reindrive.scene.windows import best_start
 
 CASES_PER_JOB = 4
 """A worker hands back a whole job at once, so this bounds the memory that streaming takes."""
@@ -31,8 +37,11 @@ CASES_PER_JOB = 4
 class ScenarioConfig:
     scenarios: str
     """A scenario file, or the name of a shipped set."""
+    scenes: tuple[str, ...] = several(
+        "Run every scenario on each of these in place of its own: stored scenes, raw logs or folders of them.", ()
+    )
     completion: str = DEFAULT_COMPLETION
-    """How the unseen sides of vehicles are filled."""
+    """What fills the unseen sides of vehicles: none, mirror, nano or a folder written by `reindrive completion`."""
     workers: int | None = None
     """Processes that render scenes; by default one per core, up to 8."""
 
@@ -47,12 +56,14 @@ class CaseConfig(ScenarioConfig):
 
 @dataclass(frozen=True)
 class Plan:
-    """One video that is known to render."""
+    """One video that is known to render. Its scenario has a number as its start, and names its camera."""
 
     scenario: Scenario
     place: str
     fingerprint: str
     """Changes when the scenario or the content of its scene does."""
+    family: str
+    """The name that the videos of one scenario's cameras share."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,60 +79,107 @@ class Case:
     """None for a scenario that gives a condition video in place of a scene."""
 
 
+Video = TypeVar("Video", Plan, Case)
+
+
+def load_scenarios(config: ScenarioConfig) -> dict[str, Scenario]:
+    """The whole expanded set, each scenario under the place where it stands. No scene is opened."""
+    return read_scenarios(config.scenarios, expand_sources(config.scenes) if config.scenes else (), _scenes_in)
+
+
 def build_cases(
     config: CaseConfig, with_truth: bool = False, check: Callable[[Case], None] = lambda case: None
 ) -> list[Case]:
     """Render every scenario, opening each scene once, and report together all that are wrong or fail `check`."""
-    builder, problems = _Builder(config, with_truth), Problems()
-    cases = _for_each_scenario(builder.plan_and_render, config, problems)
-    for case in cases:
+    problems, cases = Problems(), []
+    for case in _for_each_scenario(_Builder(config, with_truth).plan_and_render, config, problems):
         with problems.at(case.place):
-            check(case)
-    problems.raise_any()
-    return cases
+            try:
+                check(case)
+                cases.append(case)
+            except UserError as error:
+                if not case.scenario.optional:
+                    raise
+                say(f"Passing over {case.place}: {error}")
+    return _complete(cases, config, problems)
 
 
 def plan_cases(config: CaseConfig) -> list[Plan]:
     """Check every scenario against its scene without rendering it, and report together all that are wrong."""
     problems = Problems()
-    plans = _for_each_scenario(_Builder(config).plan, config, problems)
-    problems.raise_any()
-    return plans
+    return _complete(_for_each_scenario(_Builder(config).plan, config, problems), config, problems)
 
 
 def stream_cases(config: CaseConfig, plans: Sequence[Plan], with_truth: bool = False) -> Iterator[tuple[Plan, Case]]:
     """Render any share of the plans, scene by scene, holding only a few cases at a time."""
-    jobs = []
-    for _, group in groupby(sorted(plans, key=lambda plan: plan.scenario.scene), lambda plan: plan.scenario.scene):
-        of_scene = list(group)
-        jobs += [of_scene[first : first + CASES_PER_JOB] for first in range(0, len(of_scene), CASES_PER_JOB)]
+    by_scene: dict[str, list[Plan]] = defaultdict(list)
+    for plan in plans:
+        by_scene[plan.scenario.source].append(plan)
+    jobs = [own[n : n + CASES_PER_JOB] for own in by_scene.values() for n in range(0, len(own), CASES_PER_JOB)]
     for job, cases in zip(jobs, in_workers(_Builder(config, with_truth).render, jobs, config.workers), strict=True):
         yield from zip(job, cases, strict=True)
 
 
-Job = Callable[[str, Scenario], list[Any]]
+def _scenes_in(source: str) -> list[str]:
+    try:
+        return expand_sources(source)
+    except UserError:
+        if source.startswith(SYNTHETIC) and "-" in source:
+            raise
+        return [source]  # opening it reports this, together with the mistakes of the other scenarios
 
 
-def _for_each_scenario(job: Job, config: CaseConfig, problems: Problems) -> list[Any]:
+def _for_each_scenario(
+    job: Callable[[str, Scenario], list[Video]], config: CaseConfig, problems: Problems
+) -> list[Video]:
     """The results of `job` in the order of the scenarios, worked out scene by scene."""
-    scenarios = read_scenarios(config.scenarios)
+    scenarios = load_scenarios(config)
+    load_completer(config.completion)  # a wrong name is refused once, and workers inherit the model
     by_scene: dict[str, dict[str, Scenario]] = defaultdict(dict)
     for place, scenario in scenarios.items():
-        by_scene[scenario.scene][place] = scenario
-    results: dict[str, list[Any]] = {}
+        by_scene[scenario.source][place] = scenario
+    results: dict[str, list[Video]] = {}
     outcomes = in_workers(partial(_for_one_scene, job), list(by_scene.values()), config.workers)
-    for found, messages in progress(outcomes, "Scenes", len(by_scene)):
+    for found, mistakes, notes in progress(outcomes, "Scenes", len(by_scene)):
         results |= found
-        problems.messages += messages
+        problems.messages += mistakes
+        for note in notes:
+            say(note)
     return [result for place in scenarios for result in results.get(place, [])]
 
 
-def _for_one_scene(job: Job, scenarios: dict[str, Scenario]) -> tuple[dict[str, list[Any]], list[str]]:
-    results, problems = {}, Problems()
+def _for_one_scene(
+    job: Callable[[str, Scenario], list[Video]], scenarios: dict[str, Scenario]
+) -> tuple[dict[str, list[Video]], list[str], list[str]]:
+    results, mistakes, notes = {}, [], []
     for place, scenario in scenarios.items():
-        with problems.at(place):
+        try:
             results[place] = job(place, scenario)
-    return results, problems.messages
+        except UserError as error:
+            if isinstance(error, Unsuitable) and scenario.optional:
+                notes.append(f"Passing over {place}: {error}")
+                continue
+            mistakes.append(f"{place}: {error}")
+            if isinstance(error, _Unreadable):
+                break
+    return results, mistakes, notes
+
+
+def _complete(videos: list[Video], config: CaseConfig, problems: Problems) -> list[Video]:
+    places: dict[str, str] = {}
+    for video in videos:  # a further camera's name is known only now
+        if (other := places.setdefault(file_key(video.scenario.name), video.place)) != video.place:
+            problems.messages.append(
+                f"{video.place}: '{video.scenario.name}' also names a video of {other}; rename one."
+            )
+    problems.raise_any()
+    if not videos:
+        raise UserError(f"no scenario of {config.scenarios} suits its scenes; see the reasons above.")
+    return videos
+
+
+class _Unreadable(UserError):
+    """Said once for a scene, however many scenarios name it."""
 
 
 class _Builder:
@@ -132,27 +190,57 @@ class _Builder:
         self._opened: dict[str, tuple[Scene, str]] = {}
 
     def plan(self, place: str, scenario: Scenario) -> list[Plan]:
-        scene, fingerprint = self._open(scenario.scene)
-        apply_edits(scene, Shot.of(scene, self.config.clip, scenario.start, scenario.camera), scenario.edits)
-        return [Plan(scenario, place, digest(replace(scenario, scene="", held_out=False), fingerprint))]
+        """One plan per camera. The first keeps the scenario's name, and the others are NAME.CAMERA."""
+        if scenario.condition:
+            given, fps = supplied_condition(scenario, self.config.clip)
+            content = digest_tensors([given.control, given.reference])
+            return [Plan(scenario, place, digest(content, fps, scenario.prompt), scenario.name)]
+        scene, content = self._open(scenario.scene)
+        asked = [own for name in scenario.cameras for own in (scene.cameras if name.lower() == ALL else [name])]
+        cameras = tuple(dict.fromkeys(camera_named(scene, name) for name in asked or [scenario.camera]))
+        if scenario.start == AUTO:
+            scenario = replace(scenario, start=best_start(scene, self.config.clip, cameras[0], scenario.edits))
+        scenario = replace(scenario, cameras=cameras)
+        self._edited(scene, scenario)
+        return [
+            Plan(
+                replace(scenario, name=f"{scenario.name}.{camera}" if number else scenario.name, camera=camera),
+                place,
+                digest(content, scenario.start, cameras[0], camera, scenario.prompt, scenario.edits),
+                scenario.name,
+            )
+            for number, camera in enumerate(cameras)
+        ]
 
     def render(self, plans: list[Plan]) -> list[Case]:
-        return [self._case(plan) for plan in plans]
+        return [self._case(plan.scenario, plan.place) for plan in plans]
 
     def plan_and_render(self, place: str, scenario: Scenario) -> list[Case]:
         return self.render(self.plan(place, scenario))
 
-    def _case(self, plan: Plan) -> Case:
-        scenario, (scene, _) = plan.scenario, self._open(plan.scenario.scene)
-        shot = Shot.of(scene, self.config.clip, scenario.start, scenario.camera)
-        edited = complete_vehicles(apply_edits(scene, shot, scenario.edits), shot, self.config.completion)
-        condition = Condition.of(edited, shot, render_points(edited, shot), scenario.prompt)
+    def _case(self, scenario: Scenario, place: str) -> Case:
+        if scenario.condition:
+            return Case(scenario, place, *supplied_condition(scenario, self.config.clip), truth=None)
+        scene, _ = self._open(scenario.scene)
+        shot = Shot.of(scene, self.config.clip, int(scenario.start), scenario.camera)
+        edited = without_shadows(scene, self._edited(scene, scenario), shot)
+        edited = complete_vehicles(edited, shot, self.config.completion)
+        rendering = render_points(edited, shot)
+        condition = Condition.of(edited, shot, rendering, scenario.prompt)
+        labels = Labels.of(edited, shot, *visible_extents(edited, shot, rendering))
         truth = true_video(edited, shot) if self.with_truth else None
-        return Case(scenario, plan.place, condition, scene.fps, truth, Labels.of(edited, shot, condition.boxes[0]))
+        return Case(scenario, place, condition, scene.fps, truth, labels)
+
+    def _edited(self, scene: Scene, scenario: Scenario) -> Scene:
+        shot = Shot.of(scene, self.config.clip, int(scenario.start), scenario.cameras[0])
+        return apply_edits(scene, shot, scenario.edits)
 
     def _open(self, source: str) -> tuple[Scene, str]:
         if source not in self._opened:
             self._opened.clear()
-            scene = open_scene(source)
+            try:
+                scene = open_scene(source)
+            except UserError as error:
+                raise _Unreadable(str(error)) from error
             self._opened[source] = scene, fingerprint_of(scene)
         return self._opened[source]

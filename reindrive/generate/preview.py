@@ -27,6 +27,11 @@ def preview(config: PreviewConfig) -> dict[str, Any]:
     if (folder / MANIFEST).exists():
         raise UserError(f"{folder} holds generated videos, which previews would replace; choose another --output.")
     paths = {plan: folder / f"{plan.scenario.name}.mp4" for plan in plan_cases(config)}
+    inputs = {plan.scenario.condition for plan in paths}
+    if own := [path for path in paths.values() if str(path.resolve()) in inputs]:
+        raise UserError(
+            f"{own[0]} is a scenario's condition, which its preview would replace; choose another --output."
+        )
     for plan, case in progress(stream_cases(config, list(paths)), "Rendering", len(paths)):
         write_video(paths[plan], case.condition.control[0], case.fps, config.lossless)
         say(f"Wrote {paths[plan]}")

@@ -8,7 +8,9 @@ from typing import Any
 from torch import Tensor
 
 from reindrive.config.files import staged
+from reindrive.data_builders.cases import Plan
 from reindrive.geometry import invert
+from reindrive.scene.edits import as_entry
 from reindrive.scene.labels import Labels, area, inside_image
 
 Record = dict[str, Any]
@@ -18,6 +20,14 @@ CATEGORIES = ("car", "van", "truck", "bus", "tram", "pedestrian", "cyclist")
 
 def image_name(video: str, frame: int) -> str:
     return f"images/{video}/{frame:06d}.jpg"
+
+
+def scenario_record(plan: Plan) -> Record:
+    """As an item of a scenario file, with the values that were drawn and the start that was chosen."""
+    scenario = plan.scenario
+    given = {key: getattr(scenario, key) for key in ("scene", "condition", "reference", "cameras", "prompt")}
+    given |= {"edits": list(map(as_entry, scenario.edits))}
+    return {"name": plan.family, "start": scenario.start} | {key: value for key, value in given.items() if value}
 
 
 def label_record(name: str, labels: Labels) -> Record:
@@ -43,12 +53,13 @@ def _objects(labels: Labels, frame: int) -> Iterator[Record]:
     """The actors whose 3D box reaches into the image, hidden or not."""
     projected, visible = labels.projected_boxes[frame], labels.visible_boxes[frame]
     camera_from_box = invert(labels.world_from_camera[frame]) @ labels.world_from_box[frame]
-    for actor in (area(inside_image(projected, labels.camera)) + area(visible)).nonzero()[:, 0].tolist():
+    for actor in area(inside_image(projected, labels.camera)).nonzero()[:, 0].tolist():
         yield {
             "track_id": labels.actor_ids[actor],
             "category": labels.categories[actor],
             "box_2d": _numbers(visible[actor], 2) if visible[actor].any() else None,
             "projected_box_2d": _numbers(projected[actor], 2),
+            "visible_share": _numbers(labels.visible_shares[frame, actor], 2),
             "size_m": _numbers(labels.size_m[actor]),
             "world_from_box": _numbers(labels.world_from_box[frame, actor]),
             "camera_from_box": _numbers(camera_from_box[actor]),
@@ -104,5 +115,6 @@ def _annotations(records: Iterable[Record], categories: dict[str, int]) -> Itera
                 "area": round(width * height, 2),
                 "iscrowd": 0,
                 "track_id": tracks.setdefault((record["scenario"]["name"], seen["track_id"]), len(tracks) + 1),
+                "visible_share": seen["visible_share"],
                 "actor_id": seen["track_id"],
             }

@@ -4,13 +4,14 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from reindrive.completion import completion_digest
 from reindrive.config.console import progress, say
 from reindrive.config.errors import UserError, require_at_least
 from reindrive.config.files import digest_of
 from reindrive.data_builders.cases import CaseConfig, Plan, ScenarioConfig, plan_cases, stream_cases
 from reindrive.generate.folder import VideoFolder, digest_file
 from reindrive.generate.model import ChosenModel, ModelConfig
-from reindrive.generate.records import label_record
+from reindrive.generate.records import label_record, scenario_record
 from reindrive.generate.sampling import Sampler
 from reindrive.reward.judge import Judge, find_judge
 from reindrive.reward.pairwise import PairwiseReward, RewardConfig
@@ -59,6 +60,7 @@ def generate(config: GenerateConfig) -> dict[str, Any]:
     cases = config.at_size(_whole_clip(model.clip, config.frames))
     folder = VideoFolder(Path(config.output).expanduser(), _settings(config, model, cases.clip))
     plans = plan_cases(cases)
+    _require_judgeable(config, plans)
     folder.check(plans, config.overwrite)
     waiting = [plan for plan in plans if not folder.is_finished(plan)]
     if kept := len(plans) - len(waiting):
@@ -85,7 +87,7 @@ def write_videos(plans: list[Plan], cases: CaseConfig, sampler: Sampler, folder:
     for plan, case in progress(stream_cases(cases, plans), "Generating", len(plans)):
         name = case.scenario.name
         video, windows = sampler(case.condition, seed, name)
-        record = {"scenario": {"name": name}, "windows": [asdict(window) for window in windows]}
+        record = {"scenario": scenario_record(plan), "windows": [asdict(window) for window in windows]}
         folder.write(plan, video, case.fps, record | (label_record(name, case.labels) if case.labels else {}))
         say(f"Wrote {folder.video(name)}")
 
@@ -98,6 +100,13 @@ def _whole_clip(window: Clip, frames: int | None) -> Clip:
             f"frames is {frames}, which windows of {window.frames} cannot make up; set --clip.frames {frames} instead."
         )
     return replace(window, frames=frames)
+
+
+def _require_judgeable(config: GenerateConfig, plans: list[Plan]) -> None:
+    if config.best_of > 1 and config.units == "scene" and (given := [p for p in plans if p.scenario.condition]):
+        raise UserError(
+            f"{given[0].place}: a condition video has no boxes for best_of to judge; name a detector with --units."
+        )
 
 
 def _load_sampler(config: GenerateConfig, model: ChosenModel) -> Sampler:
@@ -116,7 +125,7 @@ def _settings(config: GenerateConfig, model: ChosenModel, whole: Clip) -> dict[s
         "clip": asdict(model.clip),
         "frames": whole.frames,
         "solver_steps": model.solver_steps,
-        "completion": digest_of(config.completion) if Path(config.completion).is_dir() else config.completion,
+        "completion": completion_digest(config.completion),
         "seed": config.seed,
         "best_of": config.best_of,
     } | judged

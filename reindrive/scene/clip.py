@@ -1,17 +1,32 @@
 """The size of a clip, and the part of a scene that it shows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from reindrive.config.errors import UserError, unknown
+from reindrive.config.nodes import as_word
 from reindrive.geometry import Camera
 from reindrive.media import fit_image
-from reindrive.scene.scene import Scene
+from reindrive.scene.scene import Actor, Scene
 
 MAX_FRAMES = 1001
 MAX_SIDE_PX = 4096
+
+
+class Unsuitable(UserError):
+    """This part of this scene lacks what a scenario needs, which another may have."""
+
+
+def camera_named(scene: Scene, name: str | None) -> str:
+    """The scene's own spelling of a camera; by default its first."""
+    found = [own for own in scene.cameras if own == name]
+    found += [own for own in scene.cameras if name is None or as_word(own) == as_word(name)]
+    if not found:
+        raise UserError(unknown("camera", str(name), scene.cameras))
+    return found[0]
 
 
 def require_frames(name: str, frames: int) -> None:
@@ -48,15 +63,27 @@ class Shot:
 
     @staticmethod
     def of(scene: Scene, clip: Clip, start: int = 0, camera: str | None = None) -> "Shot":
-        name = next(iter(scene.cameras)) if camera is None else camera
-        if name not in scene.cameras:
-            raise UserError(unknown("camera", name, scene.cameras))
+        name = camera_named(scene, camera)
         if not 0 <= start <= scene.frames - clip.frames:
-            raise UserError(
+            raise Unsuitable(
                 f"the clip needs frames {start} to {start + clip.frames - 1}, but the scene has 0 to "
                 f"{scene.frames - 1}; change start or lower clip.frames."
             )
         return Shot(name, scene.cameras[name].fitted(clip.height, clip.width), range(start, start + clip.frames))
+
+    @property
+    def window(self) -> slice:
+        return slice(self.frames.start, self.frames.stop)
+
+    def stacked(self, actors: Sequence[Actor]) -> tuple[Tensor, Tensor, Tensor]:
+        """The actors' sizes [A, 3], and their poses [T, A, 4, 4] and presence [T, A] in these frames."""
+        if not actors:
+            return torch.zeros(0, 3), torch.zeros(len(self.frames), 0, 4, 4), torch.zeros(len(self.frames), 0).bool()
+        return (
+            torch.stack([actor.size_m for actor in actors]),
+            torch.stack([actor.world_from_box[self.window] for actor in actors], dim=1),
+            torch.stack([actor.present[self.window] for actor in actors], dim=1),
+        )
 
     def recorded_image(self, scene: Scene, frame: int) -> Tensor:
         return fit_image(scene.image(self.camera_name, frame), self.camera.height, self.camera.width)

@@ -36,12 +36,14 @@ class Labels:
     """[T, A, 4]: around the projected 3D box, whatever hides it. It may reach beyond the image."""
     visible_boxes: Tensor
     """[T, A, 4]: around the part of the actor that the camera sees."""
+    visible_shares: Tensor
+    """[T, A]: how much of the actor's outline within the image is not hidden."""
     map_lines: tuple[Tensor, ...]
     """Polylines [N, 3] in the world frame."""
 
     @staticmethod
-    def of(scene: Scene, shot: Shot, visible_boxes: Tensor) -> "Labels":
-        size_m, world_from_box, _ = _stacked(scene, shot)
+    def of(scene: Scene, shot: Shot, visible_boxes: Tensor, visible_shares: Tensor) -> "Labels":
+        size_m, world_from_box, _ = shot.stacked(scene.actors)
         return Labels(
             shot=shot,
             times_s=scene.times_s[shot.frames] - scene.times_s[shot.frames[0]],
@@ -53,6 +55,7 @@ class Labels:
             world_from_box=world_from_box,
             projected_boxes=projected_boxes(scene, shot),
             visible_boxes=visible_boxes,
+            visible_shares=visible_shares,
             map_lines=scene.map_lines,
         )
 
@@ -63,7 +66,7 @@ class Labels:
 
 def projected_boxes(scene: Scene, shot: Shot) -> Tensor:
     """[T, A, 4]; zero where an actor is absent or wholly behind the camera."""
-    size_m, world_from_box, present = _stacked(scene, shot)
+    size_m, world_from_box, present = shot.stacked(scene.actors)
     camera_from_box = invert(scene.world_from_camera(shot.camera_name, shot.frames))[:, None] @ world_from_box
     ends = transform(camera_from_box, box_corners(torch.ones(3)) * size_m[:, None])[:, :, BOX_EDGES]
     # A corner behind the camera would project to the wrong side, so each edge is cut where it passes the lens.
@@ -83,15 +86,3 @@ def inside_image(boxes: Tensor, camera: Camera) -> Tensor:
 
 def area(boxes: Tensor) -> Tensor:
     return (boxes[..., 2:] - boxes[..., :2]).clamp(min=0).prod(-1)
-
-
-def _stacked(scene: Scene, shot: Shot) -> tuple[Tensor, Tensor, Tensor]:
-    """The actors' sizes [A, 3], poses [T, A, 4, 4] and presence [T, A]."""
-    if not scene.actors:
-        return torch.zeros(0, 3), torch.zeros(len(shot.frames), 0, 4, 4), torch.zeros(len(shot.frames), 0).bool()
-    window = slice(shot.frames.start, shot.frames.stop)
-    return (
-        torch.stack([actor.size_m for actor in scene.actors]),
-        torch.stack([actor.world_from_box[window] for actor in scene.actors], dim=1),
-        torch.stack([actor.present[window] for actor in scene.actors], dim=1),
-    )

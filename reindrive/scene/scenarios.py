@@ -1,151 +1,180 @@
-"""Scenario files. They are read as YAML nodes, so that messages have line numbers and text is never retyped."""
+"""Scenario files, and the seeded set that their ranges, samples and scenes expand into."""
 
-import math
 import re
-from dataclasses import MISSING, dataclass, fields, replace
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from itertools import product
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar, get_args
+from typing import Literal
 
 import yaml
 
-from reindrive.config.errors import Problems, UserError, reading, require_at_least, unknown
+from reindrive.config import nodes
+from reindrive.config.errors import Problems, UserError, require_at_least
 from reindrive.config.files import find_config
-from reindrive.scene.edits import EDITS, Edit
+from reindrive.config.seeds import digest
+from reindrive.scene.drafts import Draft, Drafter
+from reindrive.scene.edits import Edit
 from reindrive.scene.scene import PROMPT, SYNTHETIC
 
-T = TypeVar("T")
-MAX_FILE_BYTES = 2_000_000
+MAX_SCENARIOS = 20_000
+MAX_PARTS = 400_000
+"""Of scenarios, edits and keyframes together, once a set is expanded."""
 MAX_NAME_BYTES = 200
+NOT_IN_NAMES = r'/\\:*?"<>|\x00-\x1f'
+AUTO, ALL = "auto", "all"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
     name: str
     """Names the scenario's output files."""
-    scene: str
+    scene: str = ""
     """A stored scene, a raw log or synthetic:SEED."""
-    start: int = 0
+    condition: str = ""
+    """A video of pseudo-images, in place of a scene."""
+    reference: str = ""
+    """The image that goes with that video."""
+    start: int | Literal["auto"] = 0
+    cameras: tuple[str, ...] = ()
+    """One or more, or `all`; by default the scene's first. Edits choose their actors in the first one's view."""
     camera: str | None = None
+    """Which of them a planned video shows. In a file it is another word for `cameras`."""
     prompt: str = PROMPT
     edits: tuple[Edit, ...] = ()
     held_out: bool = False
     """Evaluate on this scenario, and never train on it."""
+    optional: bool = False
+    """It is being tried on several scenes, so one that does not suit it is passed over. Files do not give this."""
 
     def __post_init__(self) -> None:
-        require_at_least(0, start=self.start)
-        if not re.fullmatch(r'[^./\\:*?"<>|\x00-\x1f][^/\\:*?"<>|\x00-\x1f]*', self.name):
+        require_at_least(0, start=0 if self.start == "auto" else self.start)
+        if not re.fullmatch(rf"[^.{NOT_IN_NAMES}][^{NOT_IN_NAMES}]*", self.name):
             raise UserError(f"the name '{self.name}' cannot name a file; drop any leading dot and /\\:*?\"<>|.")
         if len(self.name.encode()) > MAX_NAME_BYTES:
             raise UserError(
                 f"the name '{self.name[:20]}...' is too long for a file; use {MAX_NAME_BYTES} bytes at most."
             )
 
+    @property
+    def source(self) -> str:
+        return self.condition or self.scene
 
-def read_scenarios(name_or_file: str) -> dict[str, Scenario]:
-    """The scenarios of a shipped set or a file, each under the place where it stands. Scene paths become absolute."""
+
+KEYS = [*(column.name for column in fields(Scenario) if column.name != "optional"), "samples"]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One item of a file, before it is expanded."""
+
+    draft: Draft
+    scenes: list[str]
+    samples: int
+    files: dict[str, str]
+    """The paths of a condition and its reference image."""
+
+
+def read_scenarios(
+    name_or_file: str, scenes: Sequence[str] = (), expand: Callable[[str], list[str]] = lambda source: [source]
+) -> dict[str, Scenario]:
+    """The scenarios of a shipped set or a file, each under the place where it stands. Paths become absolute.
+
+    `scenes` take the place of those in the file. `expand` lists the scenes of a folder or of a range of seeds.
+    """
     path = find_config(name_or_file, "scenarios", "scenario file")
-    scenarios: dict[str, Scenario] = {}
-    names, problems = set(), Problems()
-    for node in _scenario_nodes(path):
+    root = nodes.read_nodes(path)
+    top = nodes.entries(root, ["scenarios", "seed"]) if root else {}
+    if not (listed := nodes.items(top["scenarios"]) if "scenarios" in top else []):
+        raise UserError(f"{path} has no scenarios; list them under `scenarios:`.")
+    seed = nodes.scalar("seed", int, top["seed"]) if "seed" in top else 0
+    entries, problems, drafter, expand = [], Problems(), Drafter(), cache(expand)
+    count = parts = 0
+    for node in listed:
         with problems.at():
-            scenario = _build(Scenario, node)
-            if scenario.name.casefold() in names:
-                _fail(node, f"the name '{scenario.name}' is used twice; give each scenario its own.")
-            names.add(scenario.name.casefold())
-            if not scenario.scene.startswith(SYNTHETIC):
-                scenario = replace(scenario, scene=str((path.parent / Path(scenario.scene).expanduser()).resolve()))
-            scenarios[f"{_place(node)}, scenario '{scenario.name}'"] = scenario
+            entries.append(_entry(node, drafter, path.parent, scenes, expand))
+            copies = len(entries[-1].scenes) * entries[-1].samples
+            count, parts = count + copies, parts + copies * entries[-1].draft.size
+        if count > MAX_SCENARIOS or parts > MAX_PARTS:
+            limit = f"{MAX_SCENARIOS:,} scenarios" if count > MAX_SCENARIOS else f"{MAX_PARTS:,} edits and keyframes"
+            nodes.fail(node, f"here the set grows past {limit}; lower samples, give fewer scenes or split the file.")
+    scenarios: dict[str, Scenario] = {}
+    names: set[str] = set()
+    for entry in entries:
+        with problems.at():
+            for scenario in _expanded(entry, seed, several=bool(scenes) or len(entry.scenes) > 1):
+                if file_key(scenario.name) in names:
+                    nodes.fail(
+                        entry.draft.node, f"the name '{scenario.name}' is used twice; give each scenario its own."
+                    )
+                names.add(file_key(scenario.name))
+                scenarios[f"{nodes.place(entry.draft.node)}, scenario '{scenario.name}'"] = scenario
     problems.raise_any()
     return scenarios
 
 
-def _scenario_nodes(path: Path) -> list[yaml.Node]:
-    with reading(path, "Save it as UTF-8 text.", yaml.reader.ReaderError), path.open("rb") as file:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise UserError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB; split it into several scenario files.")
-        try:
-            root = yaml.compose(file, yaml.SafeLoader)
-        except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise UserError(f"{path}:{line}: {error.problem}; check the indentation, brackets and quotes.") from error
-    listed = _entries(root, ["scenarios"], "key").get("scenarios") if root else None
-    if listed is None or not _items(listed):
-        raise UserError(f"{path} has no scenarios; list them under `scenarios:`.")
-    return _items(listed)
+def file_key(name: str) -> str:
+    """Equal for names that some file systems take for one."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
-def _build(kind: type[T], node: yaml.Node) -> T:
-    columns = {column.name: column for column in fields(kind)}  # type: ignore[arg-type]
-    given = {key: value for key, value in _entries(node, list(columns), "key").items() if not _is_null(value)}
-    if missing := [name for name, column in columns.items() if column.default is MISSING and name not in given]:
-        _fail(node, f"this {kind.__name__.lower()} needs {' and '.join(missing)}.")
-    values = {
-        key: tuple(map(_edit, _items(value))) if key == "edits" else _scalar(key, columns[key].type, value)
-        for key, value in given.items()
-    }
-    try:
-        return kind(**values)
-    except UserError as error:
-        _fail(node, str(error))
+def _entry(
+    node: yaml.Node, drafter: Drafter, folder: Path, scenes: Sequence[str], expand: Callable[[str], list[str]]
+) -> _Entry:
+    given = {key: value for key, value in nodes.entries(node, KEYS).items() if not nodes.is_null(value)}
+    samples = nodes.scalar("samples", int, given.pop("samples")) if "samples" in given else 1
+    if samples < 1:
+        nodes.fail(node, f"samples is {samples}; set it to 1 or more.")
+    if "camera" in given and given.setdefault("cameras", camera := given.pop("camera")) is not camera:
+        nodes.fail(camera, "camera and cameras mean the same; remove one.")
+    if "name" in given:
+        nodes.scalar("name", str, given["name"])
+    keys = [key for key in ("condition", "reference") if key in given]
+    if files := {key: _absolute(nodes.scalar(key, str, given.pop(key)), folder) for key in keys}:
+        if len(files) == 1:
+            nodes.fail(node, "condition and reference go together: a video, and an image of its scene.")
+        if extra := [key for key in ("scene", "cameras", "edits") if key in given]:
+            nodes.fail(given[extra[0]], f"a scenario with a condition video has no {extra[0]}; remove one of them.")
+        return _Entry(drafter.draft(Scenario, node, given), [""], samples, files)
+    own = (
+        [nodes.scalar("scene", str, item) for item in nodes.one_or_more(given.pop("scene"))] if "scene" in given else []
+    )
+    sources = [_absolute(source, Path() if scenes else folder) for source in scenes or own if source]
+    if not sources:
+        nodes.fail(node, "this scenario needs scene, or condition and reference; or give the command --scenes.")
+    draft = drafter.draft(Scenario, node, given)
+    found: dict[str, None] = {}
+    for source in sources:
+        with (problems := Problems()).at(nodes.place(node)):
+            found |= dict.fromkeys(expand(source) if len(found) <= MAX_SCENARIOS else [])
+        problems.raise_any()
+    return _Entry(draft, list(found), samples, {})
 
 
-def _edit(node: yaml.Node) -> Edit:
-    entries = _entries(node, list(EDITS), "edit")
-    if len(entries) != 1:
-        _fail(node, "give one edit per dash, as in `- spin: {actor: nearest, degrees: 180}`.")
-    ((name, settings),) = entries.items()
-    return _build(EDITS[name], settings)
+def _absolute(source: str, folder: Path) -> str:
+    if source.lower().startswith(SYNTHETIC):
+        return "".join(source.lower().split())
+    return str((folder / Path(source).expanduser()).resolve())
 
 
-def _scalar(key: str, annotation: Any, node: yaml.Node) -> Any:
-    kind = (get_args(annotation) or [annotation])[0]
-    wanted = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}[kind]
-    if not isinstance(node, yaml.ScalarNode):
-        _fail(node, f"{key} must be {wanted}, not a list or mapping.")
-    text = node.value.strip()
-    try:
-        value = yaml.SafeLoader.bool_values[text.lower()] if kind is bool else kind(text)
-        if kind is not float or math.isfinite(value):
-            return value
-    except (ValueError, KeyError):
-        pass
-    _fail(node, f"{key} must be {wanted}, not '{text}'.")
+def _expanded(entry: _Entry, seed: int, several: bool) -> Iterator[Scenario]:
+    """Named NAME-SCENE-SAMPLE, less the parts of which there is only one."""
+    name = entry.draft.values["name"]
+    optional = several and entry.draft.values.get("start") == AUTO
+    for (scene, label), sample in product(_labels(entry.scenes).items(), range(1, entry.samples + 1)):
+        words = [name, *[label] * (len(entry.scenes) > 1), *[str(sample)] * (entry.samples > 1)]
+        fixed = {"name": "-".join(words), "scene": scene, "optional": optional} | entry.files
+        yield entry.draft.draw((seed, name, label, sample), **fixed)
 
 
-def _entries(node: yaml.Node, allowed: list[str], kind: str) -> dict[str, yaml.Node]:
-    if not isinstance(node, yaml.MappingNode):
-        _fail(node, f"expected `{kind}: ...` here, with a space after the colon. Choose from: {', '.join(allowed)}.")
-    entries = {}
-    for key, value in node.value:
-        if key.value == "<<":
-            continue
-        word = str(key.value).strip().lower()
-        if word not in allowed:
-            _fail(key, unknown(kind, str(key.value), allowed))
-        if word in entries:
-            _fail(key, f"'{word}' is given twice; remove one.")
-        entries[word] = value
-    for merged in (value for key, value in node.value if key.value == "<<" and value is not node):
-        for parent in _items(merged) if isinstance(merged, yaml.SequenceNode) else [merged]:
-            entries = _entries(parent, allowed, kind) | entries
-    return entries
-
-
-def _items(node: yaml.Node) -> list[yaml.Node]:
-    if _is_null(node):
-        return []
-    if not isinstance(node, yaml.SequenceNode):
-        _fail(node, "expected a list here; start each item with `- `.")
-    return list(node.value)
-
-
-def _is_null(node: yaml.Node) -> bool:
-    return bool(node.tag.endswith(":null"))
-
-
-def _place(node: yaml.Node) -> str:
-    return f"{node.start_mark.name}:{node.start_mark.line + 1}"
-
-
-def _fail(node: yaml.Node, message: str) -> NoReturn:
-    raise UserError(f"{_place(node)}: {message}")
+def _labels(scenes: list[str]) -> dict[str, str]:
+    """A short name for each scene: its file's or folder's, with as much more as tells it from the others."""
+    labels = {scene: Path(scene).name.removesuffix(".tfrecord") for scene in scenes}
+    for prefix in (lambda scene: Path(scene).parent.name, lambda scene: digest(scene)[:6]):
+        labels = {scene: re.sub(f"[{NOT_IN_NAMES}]", "-", label) for scene, label in labels.items()}
+        counts = Counter(map(file_key, labels.values()))
+        labels = {s: label if counts[file_key(label)] == 1 else f"{prefix(s)}-{label}" for s, label in labels.items()}
+    return labels

@@ -47,6 +47,22 @@ def true_video(scene: Scene, shot: Shot) -> Tensor | None:
     return torch.stack([fit_image(_photograph(street, scene, camera, frame), *size) for frame in shot.frames])
 
 
+def true_surfaces(scene: Scene, camera: Camera, frame: int) -> dict[str, tuple[Tensor, Tensor]]:
+    """For each actor that a camera really sees: its pixels [N, 2] as column and row, and the world points [N, 3]."""
+    street, (origin, directions) = _street(scene.source), _pixel_rays(scene, camera, frame)
+    distance = cast(street.buildings + street.trees, origin, directions, _to_ground(origin, directions))[0]
+    owner = np.full(len(distance), -1)
+    for number, placed in enumerate(_actors(street, scene, frame)):
+        nearest = cast([placed], origin, directions, distance)[0]
+        owner[nearest < distance], distance = number, nearest
+    found = {}
+    for number, actor in enumerate(actor for actor in scene.actors if actor.present[frame]):
+        if len(hit := np.flatnonzero(owner == number)):
+            pixels, points = np.stack([hit % camera.width, hit // camera.width]), directions[:, hit] * distance[hit]
+            found[actor.id] = torch.from_numpy(pixels.T), torch.from_numpy((origin + points).T)
+    return found
+
+
 def sweep(street: Street, scene: Scene, frame: int) -> Tensor:
     """One turn of the LiDAR, as points [N, 3] in the ego frame."""
     # Each turn starts at another phase, or a car that keeps pace would be hit at the same spots every time.
@@ -77,12 +93,15 @@ def _camera(yaw_deg: float) -> Camera:
     return replace(centred, cy=0.4 * IMAGE_HEIGHT)  # more road than sky
 
 
-def _photograph(street: Street, scene: Scene, camera: Camera, frame: int) -> Tensor:
+def _pixel_rays(scene: Scene, camera: Camera, frame: int) -> tuple[Array, Array]:
     right = (np.arange(camera.width) + 0.5 - camera.cx) / camera.fx
     down = (np.arange(camera.height)[:, None] + 0.5 - camera.cy) / camera.fy
     rays = np.stack(np.broadcast_arrays(right, down, 1)).reshape(3, -1).astype(np.float32)
-    rays /= np.linalg.norm(rays, axis=0)
-    origin, directions = _in_world(scene.world_from_ego[frame] @ camera.ego_from_camera, rays)
+    return _in_world(scene.world_from_ego[frame] @ camera.ego_from_camera, rays / np.linalg.norm(rays, axis=0))
+
+
+def _photograph(street: Street, scene: Scene, camera: Camera, frame: int) -> Tensor:
+    origin, directions = _pixel_rays(scene, camera, frame)
     shading = street.trees + _actors(street, scene, frame)
     to_ground = _to_ground(origin, directions)
     distance, normal, colour = cast(street.buildings + shading, origin, directions, to_ground)
@@ -97,7 +116,7 @@ def _photograph(street: Street, scene: Scene, camera: Camera, frame: int) -> Ten
 
 
 def _actors(street: Street, scene: Scene, frame: int) -> list[Placed]:
-    return [(street.bodies[a.id], a.world_from_box[frame].numpy()) for a in scene.actors if a.present[frame]]
+    return [(street.body_of(a), a.world_from_box[frame].numpy()) for a in scene.actors if a.present[frame]]
 
 
 def _in_world(world_from_sensor: Tensor, rays: Array) -> tuple[Array, Array]:

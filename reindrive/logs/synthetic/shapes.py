@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from reindrive.logs.synthetic.raycast import Array, Body, Paint, Solid, Vector
+from reindrive.scene.props import prop
 
 Plane = tuple[Vector, Vector]
 """An outward direction and a point on the plane."""
@@ -110,6 +111,13 @@ def pedestrian(rng: Generator) -> Body:
             solid(box((-0.1, -0.1, top - 0.27), (0.1, 0.1, top)), skin),
         ],
     )
+
+
+def bundled(category: str) -> Body:
+    """The shape that an edit gives an actor of a kind that the street lacks."""
+    shape = prop(category)
+    parts = zip(shape.planes, shape.colours, strict=True)
+    return Body(shape.size_m, [Solid(planes[:, :3], -planes[:, 3], plain(rgb(*colour))) for planes, colour in parts])
 
 
 def building(rng: Generator) -> Body:

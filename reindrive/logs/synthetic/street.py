@@ -8,6 +8,7 @@ from reindrive.logs.synthetic import shapes
 from reindrive.logs.synthetic.raycast import Array, Body, Placed
 from reindrive.logs.synthetic.shapes import rgb
 from reindrive.scene import Actor
+from reindrive.scene.newcomers import AddedActor
 
 FRAMES, FPS = 49, 10
 TIMES_S = np.arange(FRAMES) / FPS
@@ -37,6 +38,11 @@ class Street:
         self._add_traffic(speed)
         for side in (-1, 1):
             self._add_roadside(side)
+
+    def body_of(self, actor: Actor) -> Body:
+        if not isinstance(actor, AddedActor):
+            return self.bodies[actor.id]
+        return shapes.bundled(actor.category) if actor.original is None else self.bodies[actor.original]
 
     def lane_lines(self) -> tuple[torch.Tensor, ...]:
         offsets = self.centre_y + np.arange(-2, 3) * self.lane_m
