@@ -3,6 +3,7 @@
 import os
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,7 @@ def import_log(config: ImportConfig) -> dict[str, Any]:
         return {"scenes": [scene], **scene}
     jobs = _jobs(logs, output)
     scenes = []
-    for number, outcome in enumerate(in_workers(_attempt, jobs, _workers(config.workers)), 1):
+    for number, outcome in enumerate(_outcomes(jobs, config.workers), 1):
         say(f"{number}/{len(jobs)} {f'Failed: {outcome}' if isinstance(outcome, str) else _summary(outcome)}")
         if isinstance(outcome, str):
             problems.messages.append(outcome)
@@ -84,11 +85,17 @@ def _jobs(logs: list[Found], output: Path) -> list[tuple[Found, Path]]:
     return [(log, output / _name(log)) for log in logs]
 
 
-def _workers(asked: int | None) -> int | None:
-    if asked is not None or sys.platform != "linux":
-        return asked
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return min(torch.get_num_threads(), MAX_DEFAULT_WORKERS, memory // BYTES_PER_WORKER)
+def _outcomes(jobs: list[tuple[Found, Path]], workers: int | None) -> Iterator[dict[str, Any] | str]:
+    if workers is None and sys.platform == "linux":
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        workers = min(torch.get_num_threads(), MAX_DEFAULT_WORKERS, memory // BYTES_PER_WORKER)
+    try:
+        yield from in_workers(_attempt, jobs, workers)
+    except RuntimeError as error:  # `_attempt` raises nothing, so a worker was killed
+        raise UserError(
+            "a worker was killed, most likely for lack of memory. Run the command again with fewer --workers; "
+            "the finished scenes are kept."
+        ) from error
 
 
 def _attempt(job: tuple[Found, Path]) -> dict[str, Any] | str:

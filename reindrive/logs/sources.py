@@ -119,14 +119,14 @@ def _scenes_in(path: Path, problems: Problems) -> list[RawLog | Path]:
 
 def _search(path: Path, depth: int, problems: Problems) -> list[RawLog | Path]:
     """What `path` is, or else what lies below it."""
-    if is_stored_scene(path):
-        return [path.resolve()]
     with problems.at(), reading(path, "Check its permissions."):
+        if is_stored_scene(path):
+            return [path.resolve()]
         for name, reader in READERS.items():
             if logs := [RawLog(_absolute(log), name) for log in reader.logs_at(path)]:
                 # Waymo's poses alone are often kept beside other things, and are a log only when named.
                 return [log for log in logs if not depth or reader is not v2 or v2.has_sensors(log.path)]
-        below = sorted(path.glob("[!.]*")) if depth < MAX_DEPTH else []
+        below = sorted({*path.glob("[!.]*")} - {path / "lost+found"}) if depth < MAX_DEPTH else []
         wanted = (entry for entry in below if entry.suffix.lower() in (".tfrecord", ".parquet") or entry.is_dir())
         return [found for entry in wanted for found in _search(entry, depth + 1, problems)]
     return []

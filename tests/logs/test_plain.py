@@ -22,6 +22,9 @@ SAVED = {
     "tabs": lambda text: text.replace(",", "\t"),
     "spaces and quotes": lambda text: re.sub(r"[^,\n]+", r' "\g<0>"', text),
     "title, comment and blank rows": lambda text: "Drive 1,,\n# by hand, in metres\n" + text.replace("\n", "\n\n,,\n"),
+    "header as a comment": lambda text: "# " + text + "# the end, x\n",
+    "columns reversed": lambda text: "".join(",".join(line.split(",")[::-1]) + "\n" for line in text.splitlines()),
+    "id from numpy.savetxt": lambda text: text.replace(",7,", f",{7:.18e},"),
     "index column": lambda text: "".join(f"{i or ''},{line}\n" for i, line in enumerate(text.splitlines())),
 }
 
@@ -68,6 +71,7 @@ def test_tables_read_the_same_however_they_were_saved(plain, unfused, assert_sam
         ("boxes.csv", "0.6,0.6", "0.6,-0.6", "boxes.csv:4: width is -0.6"),
         ("boxes.csv", "0.6,0.6", "0.6,0,6", "boxes.csv:4: this row has 11 values and the header 10"),
         ("boxes.csv", "0.6,0.6", "0.6", "boxes.csv:4: this row has 9 values and the header 10"),
+        ("boxes.csv", "\n12,7", "\n#12,7", "boxes.csv:3: put a space after the #"),
         ("boxes.csv", "-2.5", "nan", "boxes.csv:4: y is 'nan'"),
         ("poses.csv", "4100001", '"4,100,001"', "poses.csv:3: y is '4,100,001'"),
         ("poses.csv", "1700000000.2", "1700000000.1", "poses.csv:4: time_s is 0 after the frame before"),
@@ -129,4 +133,5 @@ def test_the_example_in_the_docs_is_a_valid_log(plain, unfused):
         Image.new("RGB", (1920, 1080)).save(plain / f"images/front/{frame}.jpg")
         (plain / f"lidar/00001{frame}.npy").rename(plain / f"lidar/{frame}.npy")
     scene = unfused(plain)[0]
-    assert (scene.frames, list(scene.cameras), len(scene.actors), scene.missing) == (2, ["front"], 1, {})
+    assert (scene.frames, list(scene.cameras), len(scene.actors)) == (2, ["front"], 1)
+    assert scene.missing == {"camera left": "Camera left is left out: it has no row in cameras.csv."}

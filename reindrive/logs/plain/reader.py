@@ -48,14 +48,17 @@ def read(log: Path) -> Log:
     swept = {index: sweeps[frame] for index, frame in enumerate(poses) if frame in sweeps}
     if not swept and (stray := next(entry["lidar"].glob("[!.]*"), None)):
         raise UserError(f"{stray} is not a sweep of any frame in poses.csv; name sweeps FRAME.npy or FRAME.bin.")
+    cameras = _cameras(entry["cameras.csv"], entry["images"], list(poses), times_s)
+    unlisted = sorted(folder.name for folder in entry["images"].glob("[!.]*/") if folder.name.lower() not in cameras)
     return Log(
         times_s=times_s,
         world_from_ego=world_from_ego,
-        cameras=_cameras(entry["cameras.csv"], entry["images"], list(poses), times_s),
+        cameras=cameras,
         labels=list(_labels(entry["boxes.csv"], poses)) if entry["boxes.csv"].exists() else [],
         sweep_count=len(swept),
         sweeps=lambda: ((frame, _sweep(path)) for frame, path in swept.items()),
         map_lines=_lines(entry["lines.csv"]) if entry["lines.csv"].exists() else [],
+        missing={f"camera {name}": f"Camera {name} is left out: it has no row in cameras.csv." for name in unlisted},
     )
 
 

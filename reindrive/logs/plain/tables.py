@@ -12,6 +12,7 @@ from pathlib import Path
 from reindrive.config.errors import UserError, reading, unknown
 
 MAX_TABLE_MB = 200
+MAX_TITLES = 50
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
@@ -32,7 +33,9 @@ class Row:
 
     def name(self, column: str) -> str:
         """An id. A table that passed through floats has 7.0 for 7."""
-        return re.sub(r"^(\d+)[.,]0+$", r"\1", self.text(column))
+        if re.fullmatch(r"\d\.\d{18}e\+\d\d", text := self.text(column)) and float(text).is_integer():
+            return str(int(float(text)))  # as numpy.savetxt writes it
+        return re.sub(r"^(\d+)[.,]0+$", r"\1", text)
 
     def word(self, column: str, choices: Iterable[str]) -> str:
         if (word := self.text(column).lower()) not in choices:
@@ -64,29 +67,38 @@ class Row:
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = (), strict: bool = False) -> list[Row]:
     """Unless `strict`, other columns are the user's own, if they do not look like typos."""
-    with reading(path, "Save it as CSV in UTF-8.", csv.Error):
-        if path.stat().st_size > MAX_TABLE_MB * 2**20:
-            raise UserError(f"{path} is over {MAX_TABLE_MB} MB; split the log into shorter ones.")
-        text = path.read_text("utf-8-sig")
-        # The delimiter is what stands between the header's words; a comma between digits may be a decimal mark.
-        delimiter = max(",;\t", key=lambda mark: len(re.findall(rf'(?i)[a-z]"? *{mark} *"?[a-z]', text[:4096])))
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-        lines = [(f"{path}:{reader.line_num}", [cell.strip() for cell in cells]) for cells in reader]
-    lines = [(place, cells) for place, cells in lines if any(cells) and not cells[0].startswith("#")]
-    # A title above the header fills one cell.
-    start = next((index for index, (_, cells) in enumerate(lines) if sum(map(bool, cells)) > 1), None)
-    if start is None:
-        raise UserError(f"{path} has no header; its first line names the columns, such as {','.join(required)}.")
-    (header_place, header), *body = lines[start:]
-    columns = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in header]
-    _check_header(header_place, columns, required, optional, strict)
+    delimiter, lines = _lines(path)
+    if not lines:
+        raise UserError(f"{path} is empty; its first line names the columns, such as {','.join(required)}.")
+    # Titles may stand above the header, and numpy.savetxt writes it as a comment.
+    named = [[re.sub(r"[\s-]+", "_", cell.lstrip("# ").lower()) for cell in cells] for _, cells in lines[:MAX_TITLES]]
+    start = max(range(len(named)), key=lambda index: len({*required} & {*named[index]}))
+    columns = named[start]
+    _check_header(lines[start][0], columns, required, optional, strict)
+    body = [(place, cells) for place, cells in lines[start + 1 :] if not re.match(r"#(\s|$)", cells[0])]
     commas = delimiter != "," and any(re.fullmatch(r"-?\d*,\d+", cell) for _, cells in body for cell in cells)
     for place, cells in body:
+        if cells[0].startswith("#"):
+            raise UserError(f"{place}: put a space after the # if this is a comment, or else remove the #.")
         if any(cells[len(columns) :]) or any(columns[len(cells) :]):
             raise UserError(
                 f"{place}: this row has {len(cells)} values and the header {len(columns)}; make them agree."
             )
     return [Row(place, dict(zip(columns, cells, strict=False)), "," if commas else ".") for place, cells in body]
+
+
+def _lines(path: Path) -> tuple[str, list[tuple[str, list[str]]]]:
+    """The delimiter, and the place and cells of each line that is not blank."""
+    with reading(path, "Save it as CSV in UTF-8.", csv.Error):
+        if path.stat().st_size > MAX_TABLE_MB * 2**20:
+            raise UserError(f"{path} is over {MAX_TABLE_MB} MB; split the log into shorter ones.")
+        text = path.read_text("utf-8-sig")
+        # Every header has the column x. A comma elsewhere may be a decimal mark.
+        found = re.search(r'(?im)([,;\t]) *"?x"? *(?:\1|$)|^[# "]*x"? *([,;\t])', text)
+        delimiter = (found[1] or found[2]) if found else max(",;\t", key=text.count)
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+        lines = [(f"{path}:{reader.line_num}", [cell.strip() for cell in cells]) for cells in reader]
+    return delimiter, [(place, cells) for place, cells in lines if any(cells)]
 
 
 def _check_header(
