@@ -29,12 +29,14 @@ def through_camera(scene: Scene, name: str, frame: int) -> Tensor:
     for line in scene.map_lines:
         points = transform(camera_from_world, line)
         _draw_segments(pen, shot.camera, torch.stack([points[:-1], points[1:]], dim=1), "cyan")
+    corners_of_ids = {}
     for actor, visible in zip(scene.actors, _visible(scene, shot), strict=True):
         corners = transform(camera_from_world @ actor.world_from_box[frame], box_corners(actor.size_m))
         if visible and actor.present[frame] and len(seen := shot.camera.locate(corners)[0]):
             _draw_segments(pen, shot.camera, corners[torch.tensor(EDGES)], "yellow")
-            left, top = shot.camera.project(corners[seen]).amin(0).tolist()
-            _write(pen, left, max(top, 18), actor.id, "yellow")
+            corners_of_ids[actor.id] = shot.camera.project(corners[seen]).amin(0).tolist()
+    for text, (left, top) in corners_of_ids.items():  # last, so that no box crosses an id
+        _write(pen, left, max(top, 18), text, "yellow")
     _write(pen, 6, 22, f"{name}, frame {frame}", "white")
     return from_pil(image)
 

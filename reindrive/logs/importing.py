@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,7 +69,7 @@ def _name(log: Found) -> str:
     return log.name if not isinstance(log, str) else log.replace(":", "-")
 
 
-def _jobs(logs: list[Found], output: Path) -> list[tuple[Found, Path]]:
+def _jobs(logs: Sequence[Found], output: Path) -> list[tuple[Found, Path]]:
     if is_stored_scene(output):
         raise UserError(f"{output} is one stored scene, and there are {len(logs)} logs; choose another --output.")
     by_name = defaultdict(list)
