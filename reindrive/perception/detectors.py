@@ -2,39 +2,75 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from pickle import UnpicklingError
 
 import torch
 from torch import Tensor
 
+from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError, loading_model, reading
 
 Detector = Callable[[Tensor], list[Tensor]]
 VEHICLE_CLASSES = frozenset({"car", "bus", "truck"})
+DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 
 
-def load_detector(name: str, threshold: float, device: torch.device) -> Detector:
-    """A `.pt` or `.yaml` name loads through ultralytics, and any other through transformers."""
+@dataclass(frozen=True, kw_only=True)
+class DetectorConfig(Compute):
+    detector: str = DEFAULT_DETECTOR
+    """Finds the vehicles: a transformers detector, or YOLO weights such as yolo26x.pt."""
+    detector_threshold: float = 0.7
+    """The confidence from which a detection counts."""
+    fps: float | None = None
+    """The frame rate of folders of frames. By default it is that of a video of as many frames."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.detector_threshold < 1:
+            raise UserError(f"detector_threshold is {self.detector_threshold}; use a confidence from 0 to below 1.")
+        if self.fps is not None and not 0 < self.fps < float("inf"):
+            raise UserError(f"fps is {self.fps}; give frames per second, above 0.")
+
+    def load_detector(self) -> Detector:
+        return load_detector(self.detector, self.detector_threshold, self.torch_device, self.dtype)
+
+
+def load_detector(name: str, threshold: float, device: torch.device, dtype: torch.dtype = torch.float32) -> Detector:
+    """A `.pt` or `.yaml` name loads through ultralytics, and any other through transformers, which runs in `dtype`."""
     if Path(name).suffix in (".pt", ".yaml"):
-        fix = "Give --reward.units the path of YOLO weights that hold only ultralytics' own classes, or use `scene`."
+        fix = "Give the path of YOLO weights that hold only ultralytics' own classes, or choose another detector."
         with reading(f"the detector {name}", fix, TypeError, RuntimeError, UnpicklingError):
             return _ultralytics(name, threshold, device)
     with loading_model(name):
-        return _transformers(name, threshold, device)
+        return _transformers(name, threshold, device, dtype)
 
 
-def _transformers(name: str, threshold: float, device: torch.device) -> Detector:
+def _transformers(name: str, threshold: float, device: torch.device, dtype: torch.dtype) -> Detector:
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
+    from transformers.utils import logging
 
+    logging.disable_progress_bar()
     # The processor's default upscale stays: without it, DETR finds no car in a 480-row frame.
     processor = AutoImageProcessor.from_pretrained(name)
-    model = AutoModelForObjectDetection.from_pretrained(name).to(device).eval()
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # DETR's checkpoint has unused counters, which fill a screen
+    try:
+        model, loaded = AutoModelForObjectDetection.from_pretrained(name, output_loading_info=True)
+    finally:
+        logging.set_verbosity(verbosity)
+    if loaded["missing_keys"]:
+        raise UserError(f"{name} lacks a detector's weights; choose one trained on COCO, such as {DEFAULT_DETECTOR}.")
+    model = model.to(device, memory_format=torch.channels_last).eval()
     wanted = torch.tensor(_vehicle_classes(name, model.config.id2label), device=device)
 
     @torch.no_grad()
     def detect_one(frame: Tensor) -> Tensor:
-        outputs = model(**processor(images=frame.permute(2, 0, 1).cpu(), return_tensors="pt").to(device))
+        inputs = processor(images=frame.permute(2, 0, 1).cpu(), return_tensors="pt").to(device)
+        with torch.autocast(device.type, torch.bfloat16, dtype == torch.bfloat16):
+            outputs = model(**inputs)
+        outputs.logits, outputs.pred_boxes = outputs.logits.float(), outputs.pred_boxes.float()
         (found,) = processor.post_process_object_detection(outputs, threshold, [frame.shape[:2]])
         return found["boxes"][torch.isin(found["labels"], wanted)].cpu()
 
