@@ -1,5 +1,5 @@
 # ReinDriveGen's judge: an MLP on the CLS vectors of DINOv3 ViT-H+.
-triplets: runs/paper/triplets
+triplets: [runs/paper/triplets]
 architecture:
   backbone: vit_huge_plus_patch16_dinov3.lvd1689m
   crop_px: 224

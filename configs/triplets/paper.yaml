@@ -6,5 +6,6 @@ clips_per_scene: 2
 crops_per_clip: 64
 min_size_px: 32
 recorded: false
+wide_damage: false
 micro_batch: 1
 output: runs/paper/triplets

@@ -1,68 +1,111 @@
-"""Keep a judge from learning that more contrast is better, which a policy finds out within a few steps.
+"""Keep a judge from learning what a policy would exploit, or what says nothing of a vehicle.
 
-Every loser in a triplet is softer than its winner, so sharpness alone would rank them.
-The helpers take crops [3, h, w] in 0..1.
+Most losers in a triplet are softer than their winner, and every winner is upright. A judge that learnt either
+would have RL raise the contrast, or undo a rollover. The helpers take crops [3, h, w] in 0..1.
 """
 
+from dataclasses import dataclass
+from itertools import combinations
+
 import torch
-from torch import Tensor
-from torch.nn.functional import interpolate
-from torchvision.transforms.v2.functional import gaussian_blur
+from torch import Generator, Tensor
+
+from reindrive.render import retouch
+from reindrive.render.retouch import Change, as_bytes, as_float, between, blurred, one_of, side_px, stretched
+
+MIN_RECODED_PX = 48
+"""On a smaller crop, compression and rescaling are real damage."""
 
 
-def ladder_pairs(rungs: int) -> Tensor:
-    """[2, P]: the better and the worse crop of every pair of a ladder."""
-    return torch.triu_indices(rungs, rungs, offset=1)
+@dataclass(frozen=True)
+class Ordering:
+    """Which of a row's crops beat which, and which are as good as each other."""
+
+    wins: list[tuple[int, int]]
+    ties: list[tuple[int, int]]
+
+    @staticmethod
+    def of_ladder(rungs: int) -> "Ordering":
+        return Ordering(list(combinations(range(rungs), 2)), [])
+
+    @staticmethod
+    def of_hardened(rungs: int, base: int) -> "Ordering":
+        plain, edited, *losers = range(rungs, rungs + 4)
+        wins = Ordering.of_ladder(rungs).wins + [(rung, same) for rung in range(base) for same in (plain, edited)]
+        wins += [(same, rung) for rung in range(base + 1, rungs) for same in (plain, edited)]
+        wins += [(same, loser) for loser in losers for same in (plain, edited)]
+        return Ordering(wins, [(plain, base), (plain, edited)])
 
 
-def hardened(ladder: Tensor, generator: torch.Generator) -> Tensor:
-    """From uint8 [R, h, w, 3] to 3R - 2 crops: each jittered, all but the worst as they are, and those overdone."""
-    crops = ladder.permute(0, 3, 1, 2) / 255
-    jittered, overdone = [_jittered(c, generator) for c in crops], [_overdone(c, generator) for c in crops[:-1]]
-    return (torch.stack([*jittered, *crops[:-1], *overdone]).clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1)
+def hardened(ladder: list[Tensor], base: int, dice: Generator) -> list[Tensor]:
+    """uint8 crops: each rung jittered; then rung `base` as it is, rolled or dark, overdone, and overdone or gone."""
+    crops = [as_float(crop) for crop in ladder]
+    plain = crops[base]
+    last = _overdone(plain, dice) if between(0, 1, dice) < 0.6 else one_of((flat, erased), dice)(plain, 1, dice)
+    extra = (plain, _edited(plain, dice), _overdone(plain, dice), last)
+    return [as_bytes(crop) for crop in (*(_jittered(crop, dice) for crop in crops), *extra)]
 
 
-def hardened_pairs(rungs: int) -> Tensor:
-    """[2, P] into `hardened`: the jittered ladder keeps its order, and a crop beats itself and the next, overdone."""
-    plain, overdone = torch.arange(rungs, 3 * rungs - 2).chunk(2)
-    return torch.cat([ladder_pairs(rungs), torch.stack([plain, overdone]), torch.stack([plain[:-1], overdone[1:]])], 1)
+def oversharpened(crop: Tensor, strength: float, dice: Generator) -> Tensor:
+    return _sharpened(crop, 0.5 + 3 * strength**2, dice)
 
 
-def _jittered(crop: Tensor, dice: torch.Generator) -> Tensor:
-    """Mild changes of look, drawn apart for each crop, so that they say nothing of which one wins."""
-    crop = _sharpened(crop, _between(-0.4, 0.5, dice), dice)
-    crop = _stretched(crop, crop.mean(), _between(-0.2, 0.2, dice))
-    return _stretched(crop, crop.mean(0), _between(-0.2, 0.2, dice)) + _between(-0.05, 0.05, dice)
+def contrast_boosted(crop: Tensor, strength: float, dice: Generator) -> Tensor:
+    return stretched(crop, one_of((crop.mean(), torch.tensor(0.45)), dice), 0.2 + 1.2 * strength**2)
 
 
-def _overdone(crop: Tensor, dice: torch.Generator) -> Tensor:
-    """One or two of too much sharpness, contrast, saturation and blotchy detail."""
-    strength = _between(0.2, 1, dice)
-    kinds = (
-        lambda x: _sharpened(x, 1.5 * strength, dice),
-        lambda x: _stretched(x, x.mean(), 0.7 * strength),
-        lambda x: _stretched(x, x.mean(0), strength),
-        lambda x: x + 0.07 * strength * _blotches(x.shape[1:], dice),
-    )
-    for kind in torch.randperm(len(kinds), generator=dice)[: int(_between(1, 3, dice))]:
-        crop = kinds[kind](crop)
+def oversaturated(crop: Tensor, strength: float, dice: Generator) -> Tensor:
+    return stretched(crop, crop.mean(0), 0.4 + 3 * strength**2)
+
+
+def speckled(crop: Tensor, strength: float, dice: Generator) -> Tensor:
+    if between(0, 1, dice) < 0.3:
+        hit = torch.rand(crop.shape[1:], generator=dice) < 0.005 + 0.08 * strength**2
+        return torch.where(hit, torch.rand(crop.shape[1:], generator=dice).round(), crop)
+    grain = retouch.field(crop, 4, side_px(crop) / one_of((1, between(2, 8, dice)), dice), dice)
+    return crop + (0.02 + 0.06 * strength) * (grain[:1] + between(0, 1, dice) * grain[1:])
+
+
+def flat(crop: Tensor, strength: float, dice: Generator) -> Tensor:
+    shade = one_of((crop.mean((1, 2), keepdim=True), torch.tensor(one_of((0.0, 0.5, 1.0), dice))), dice)
+    return crop.lerp(shade, strength * (one_of((1, between(0.7, 1, dice)), dice) if shade.ndim else 1))
+
+
+def erased(crop: Tensor, strength: float, dice: Generator) -> Tensor:
+    box = (retouch.positions(crop).abs().amax(-1) < between(0.35, 0.5, dice)).float()
+    return crop.lerp(one_of((retouch.erased(crop), flat(crop, 1, dice)), dice), strength * box)
+
+
+OVERDONE: tuple[Change, ...] = (oversharpened, contrast_boosted, oversaturated, speckled)
+
+
+def _overdone(crop: Tensor, dice: Generator) -> Tensor:
+    strength = between(0.1, 1, dice)
+    for kind in torch.randperm(len(OVERDONE), generator=dice)[: one_of((1, 1, 2), dice)]:
+        crop = OVERDONE[kind](crop, strength, dice)
     return crop
 
 
-def _stretched(crop: Tensor, about: Tensor, amount: float) -> Tensor:
-    return crop + amount * (crop - about)
+def _edited(crop: Tensor, dice: Generator) -> Tensor:
+    draw = between(0, 1, dice)
+    if draw < 0.7:
+        degrees = one_of((90, 180, 270, between(-180, 180, dice), between(-45, 45, dice), between(-45, 45, dice)), dice)
+        crop = retouch.rolled(crop, degrees, one_of(("reflection", "border", "zeros"), dice))
+    return crop * between(0.2, 0.7, dice) if draw > 0.6 else crop
 
 
-def _sharpened(crop: Tensor, amount: float, dice: torch.Generator) -> Tensor:
-    kernel = min(7, 2 * min(crop.shape[1:]) - 1)
-    return _stretched(crop, gaussian_blur(crop, [kernel, kernel], [_between(0.7, 2.5, dice)]), amount)
+def _jittered(crop: Tensor, dice: Generator) -> Tensor:
+    """Mild changes of look and of encoding, drawn apart for each crop, so that they say nothing of which one wins."""
+    if between(0, 1, dice) < 0.7:
+        crop = _sharpened(crop, between(-0.3, 0.3, dice), dice)
+        crop = stretched(crop, crop.mean(), between(-0.15, 0.15, dice))
+        crop = stretched(crop, crop.mean(0), between(-0.2, 0.2, dice)) + between(-0.05, 0.05, dice)
+    if side_px(crop) >= MIN_RECODED_PX and between(0, 1, dice) < 0.25:
+        crop = retouch.rescaled(crop, between(0.65, 1, dice), one_of(("bicubic", "bicubic", "bilinear"), dice))
+    if side_px(crop) >= MIN_RECODED_PX and between(0, 1, dice) < 0.4:
+        crop = retouch.compressed(crop, round(between(50, 95, dice)))
+    return crop
 
 
-def _blotches(size: torch.Size, dice: torch.Generator) -> Tensor:
-    across_px = _between(2, 8, dice)
-    noise = torch.randn(1, 4, *(max(int(side / across_px), 2) for side in size), generator=dice)
-    return interpolate(noise[:, :1] + _between(0, 1, dice) * noise[:, 1:], size, mode="bicubic")[0]
-
-
-def _between(low: float, high: float, dice: torch.Generator) -> float:
-    return low + (high - low) * float(torch.rand((), generator=dice))
+def _sharpened(crop: Tensor, amount: float, dice: Generator) -> Tensor:
+    return stretched(crop, blurred(crop, between(0.7, 2.5, dice)), amount)

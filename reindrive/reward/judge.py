@@ -28,11 +28,17 @@ class Architecture:
     """Crops are stretched to a square of this side, which for a ViT is a multiple of its patch size."""
     layers: tuple[int, ...] = (2, 5, 8)
     """Blocks whose mean patch token joins the CLS vector. Early ones keep the local damage that CLS discards."""
+    spread: bool = False
+    """Also read how much those blocks' patch tokens vary."""
+    blocks: int | None = None
+    """Stop a ViT after this many blocks, and take the CLS vector there. Fewer cost less."""
     hidden: int = 64
     """The width of the head."""
 
     def __post_init__(self) -> None:
         require_at_least(1, crop_px=self.crop_px, hidden=self.hidden)
+        if self.blocks is not None and self.blocks <= max(self.layers, default=0):
+            raise UserError(f"architecture.blocks is {self.blocks}; use more than the last of layers, {self.layers}.")
 
     @property
     def stores_backbone(self) -> bool:
@@ -54,6 +60,11 @@ class PairHead(nn.Module):
         scores = self.rest(self.first(features)[..., :, None, :] + self.second(features)[..., None, :, :])[..., 0]
         return (scores - scores.mT) / 2
 
+    @torch.no_grad()
+    def cool(self, temperature: float) -> None:
+        """Divide every logit by `temperature`."""
+        self.rest.get_parameter("1.weight").div_(temperature)
+
 
 class Judge(nn.Module):
     def __init__(self, architecture: Architecture, download: bool = True) -> None:
@@ -61,6 +72,10 @@ class Judge(nn.Module):
         super().__init__()
         self.architecture = architecture
         self.backbone = _backbone(architecture, architecture.pretrained and download)
+        if architecture.blocks is not None:
+            if not hasattr(self.backbone, "blocks"):
+                raise UserError(f"{architecture.backbone} has no blocks to stop after; leave architecture.blocks out.")
+            self.backbone.blocks = self.backbone.blocks[: architecture.blocks]
         self.backbone.requires_grad_(architecture.fine_tune).eval()
         with torch.no_grad():
             try:
@@ -80,7 +95,8 @@ class Judge(nn.Module):
         # Taken by position, since some ViTs, DINOv3 among them, pool to the patch mean by default.
         has_cls = getattr(backbone, "cls_token", None) is not None
         summary = last[:, 0] if has_cls else backbone.forward_head(last, pre_logits=True)
-        return torch.cat([summary.float(), *(feature.float().mean((2, 3)) for feature in maps)], dim=1)
+        spreads = [feature.float().std((2, 3), correction=0) for feature in maps] if self.architecture.spread else []
+        return torch.cat([summary.float(), *(feature.float().mean((2, 3)) for feature in maps), *spreads], dim=1)
 
     def save(self, folder: Path, scores: dict[str, Any]) -> None:
         with staged(folder / "judge.safetensors") as new:
@@ -105,7 +121,9 @@ class Judge(nn.Module):
 def find_judge(name: str) -> Path:
     folder = Path(find_weights(name, "judges"))
     if not (folder / "judge.json").is_file():
-        raise UserError(f"judge '{name}' is not nano or a folder with judge.json. `reindrive judge` trains one.")
+        raise UserError(
+            f"judge '{name}' is not footage, nano or a folder with judge.json. `reindrive judge` trains one."
+        )
     return folder.resolve()
 
 

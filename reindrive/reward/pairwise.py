@@ -10,7 +10,7 @@ from torch import Tensor
 
 from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError, require_at_least
-from reindrive.perception.detectors import load_detector
+from reindrive.perception.detectors import Detector, load_detector
 from reindrive.render import Condition
 from reindrive.render.units import MIN_SIZE_PX, Units, squared
 from reindrive.reward.judge import Judge
@@ -100,10 +100,9 @@ def win_rates(preferences: Tensor, threshold: float) -> Tensor:
 class PairwiseReward:
     def __init__(self, judge: Judge, config: RewardConfig, compute: Compute) -> None:
         self.judge, self.config, self.compute = judge.to(compute.torch_device), config, compute
-        by_scene = config.units == "scene"
-        self.detector = (
-            None if by_scene else load_detector(config.units, config.detector_threshold, compute.torch_device)
-        )
+        self.detector: Detector | None = None
+        if config.units != "scene":
+            self.detector = load_detector(config.units, config.detector_threshold, compute.torch_device, compute.dtype)
 
     def __call__(self, videos: Tensor, condition: Condition) -> Verdict:
         units = self.units(videos[0], condition)

@@ -1,35 +1,33 @@
 """`reindrive judge`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import binary_cross_entropy_with_logits
 
-from reindrive.config.console import progress, say
-from reindrive.config.seeds import digest, seeded
-from reindrive.media import from_pil
-from reindrive.render.units import squared
-from reindrive.reward.hardening import hardened, hardened_pairs, ladder_pairs
+from reindrive.config.command import several
+from reindrive.config.console import say
+from reindrive.config.errors import UserError
+from reindrive.config.seeds import digest
+from reindrive.reward.calibration import accuracy, calibration_error, fit_temperature
+from reindrive.reward.crop_features import Ladders
+from reindrive.reward.hardening import Ordering
 from reindrive.reward.judge import Architecture, Judge
-from reindrive.reward.triplet_store import RUNGS, load_triplets
+from reindrive.reward.triplet_store import load_triplets
 from reindrive.training import Run, SupervisedConfig, fit
-
-ROWS_PER_PASS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeConfig(SupervisedConfig):
-    """Train a pairwise judge. The result is the folder OUTPUT, which `rl` takes as --judge."""
+    """Train a pairwise judge. The result is the folder OUTPUT, which `rl` and `score` take as --judge."""
 
-    triplets: str
-    """A folder written by `reindrive triplets`."""
+    triplets: tuple[str, ...] | str = several("One or more folders written by `reindrive triplets`.")
     architecture: Architecture = Architecture()
     harden: bool = True
-    """Jitter each crop's look, and add overdone losers, so that RL cannot win by raising the contrast."""
+    """Teach the judge that contrast and sharpness win nothing, and that a roll, shade or re-encode loses nothing."""
     output: str = "runs/judge"
     steps: int = 600
     batch: int = 64
@@ -39,44 +37,62 @@ class JudgeConfig(SupervisedConfig):
 
 
 def train(config: JudgeConfig) -> dict[str, Any]:
-    """Return `judge`, its folder, and `accuracy` on the validation split, overall and `by_pair` of rungs."""
-    splits, manifest = load_triplets(Path(config.triplets).expanduser())
-    run = Run(config, {"triplets": digest(manifest)})
-    rungs = [rung for rung in RUNGS if rung in splits["train"].column_names]
-    pairs = hardened_pairs(len(rungs)) if config.harden else ladder_pairs(len(rungs))
+    """Return `judge`, its folder, its `temperature`, and on the validation splits `accuracy`, overall and `by_pair`
+    of rungs, and `calibration_error`."""
+    names = [config.triplets] if isinstance(config.triplets, str) else config.triplets
+    stored = {folder: load_triplets(folder) for folder in (Path(name).expanduser() for name in names)}
+    if not stored:
+        raise UserError("triplets is empty; give a folder written by `reindrive triplets`.")
+    training, validation = (
+        [Ladders(folder, splits[split], config.harden, config.seed) for folder, (splits, _) in stored.items()]
+        for split in ("train", "validation")
+    )
+    run = Run(config, {"triplets": digest(*(manifest for _, manifest in stored.values()))})
     torch.manual_seed(config.seed)
     judge = Judge(config.architecture).to(config.torch_device)
-
-    def embed(split: str, indices: Sequence[int]) -> Tensor:
-        crops = []
-        for index in indices:
-            row = splits[split][index]
-            ladder = torch.stack([from_pil(row[rung]) for rung in rungs])
-            if config.harden and split == "train":
-                ladder = hardened(ladder, seeded(config.seed, "harden", index))
-            crops.append(squared(ladder, config.architecture.crop_px))
-        with config.autocast():
-            return judge.embed(torch.cat(crops).to(config.torch_device)).unflatten(0, (len(crops), -1))
-
-    @torch.no_grad()
-    def embed_all(split: str) -> Tensor:
-        parts = torch.arange(len(splits[split])).split(ROWS_PER_PASS)
-        return torch.cat([embed(split, part.tolist()) for part in progress(parts, "Embedding crops")])
+    cached = [ladders.embed_all(judge, config) for ladders in training]
+    examples = [(number, row) for number, features in enumerate(cached) for row in range(len(features))]
 
     def loss(indices: list[int], _: list[torch.Generator]) -> Tensor:
-        features = embed("train", indices) if config.architecture.fine_tune else cached[indices]
-        return -logsigmoid(judge.head(features)[:, pairs[0], pairs[1]]).mean()
+        losses = []
+        for number, ladders in enumerate(training):
+            if rows := [examples[index][1] for index in indices if examples[index][0] == number]:
+                features = ladders.embed(rows, judge, config) if config.architecture.fine_tune else cached[number][rows]
+                losses.append(pair_loss(judge.head(features), ladders.ordering))
+        return torch.cat(losses).mean()
 
-    cached = embed_all("train")
-    judge.head.mean.copy_(cached.mean((0, 1)))
-    judge.head.deviation.copy_(cached.std((0, 1)) + 1e-6)
+    deviation, mean = torch.std_mean(torch.cat([features.flatten(0, 1) for features in cached]), dim=0)
+    judge.head.mean.copy_(mean)
+    judge.head.deviation.copy_(deviation + 1e-6)
     run.start(judge)
-    fit(run, config, len(cached), loss, "Judge")
-    better, worse = ladder_pairs(len(rungs))
-    with torch.no_grad():
-        right = (judge.head(embed_all("validation"))[:, better, worse] > 0).float().mean(0).tolist()
-    names = [f"{rungs[a]}>{rungs[b]}" for a, b in zip(better, worse, strict=True)]
-    scores = {"accuracy": sum(right) / len(right), "by_pair": dict(zip(names, right, strict=True))}
+    fit(run, config, len(examples), loss, "Judge")
+    scores = _calibrate(judge, validation, config)
     judge.save(run.folder, scores)
     say(f"Wrote {run.folder}: {scores['accuracy']:.1%} of held-out pairs are ranked right")
     return {"judge": str(run.folder), **scores}
+
+
+def pair_loss(logits: Tensor, ordering: Ordering) -> Tensor:
+    """From logits [rows, K, K] to each row's log loss: a win should have probability 1, and a tie 0.5."""
+    first, second = torch.tensor(ordering.wins + ordering.ties).T
+    target = logits.new_tensor([1.0] * len(ordering.wins) + [0.5] * len(ordering.ties)).expand(len(logits), -1)
+    return binary_cross_entropy_with_logits(logits[:, first, second], target, reduction="none").mean(1)
+
+
+@torch.no_grad()
+def _calibrate(judge: Judge, validation: list[Ladders], config: JudgeConfig) -> dict[str, Any]:
+    """Scale the head to fit the held-out ladders, as they are stored, and score it on them."""
+    by_pair: dict[str, list[Tensor]] = {}
+    for ladders in (replace(ladders, harden=False) for ladders in validation):
+        logits = judge.head(ladders.embed_all(judge, config))
+        for better, worse in ladders.ordering.wins:
+            by_pair.setdefault(f"{ladders.rungs[better]}>{ladders.rungs[worse]}", []).append(logits[:, better, worse])
+    logits = torch.cat([part for parts in by_pair.values() for part in parts])
+    temperature = fit_temperature(logits)
+    judge.head.cool(temperature)
+    return {
+        "accuracy": accuracy(logits),
+        "by_pair": {name: accuracy(torch.cat(parts)) for name, parts in by_pair.items()},
+        "temperature": temperature,
+        "calibration_error": calibration_error(logits / temperature),
+    }

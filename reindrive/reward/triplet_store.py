@@ -3,11 +3,32 @@
 from pathlib import Path
 from typing import Any
 
+import pyarrow
+from pyarrow import parquet
+from torch import Tensor
+
 from reindrive.config.errors import reading
 from reindrive.config.files import read_manifest, staged, write_manifest
+from reindrive.media import png_bytes
 
 RUNGS = ("recorded", "best", "middle", "worst")
-"""The image columns, each better than the next. `recorded` is optional."""
+"""The image columns, each better than the next. A set has any two or more of them."""
+Row = dict[str, Any]
+
+
+def row_of(track: str, frame: int, **crops: Tensor) -> Row:
+    return {"track": track, "frame": frame} | {rung: {"bytes": png_bytes(c), "path": None} for rung, c in crops.items()}
+
+
+def save_part(path: Path, rows: list[Row]) -> None:
+    """The rows of one source, kept until all sources are done."""
+    with staged(path) as new:
+        parquet.write_table(pyarrow.Table.from_pylist(rows), new)
+
+
+def load_part(path: Path) -> list[Row]:
+    with reading(path, "Delete it, and it will be made again."):
+        return list(parquet.read_table(path).to_pylist())
 
 
 def save_triplets(folder: Path, splits: dict[str, list[dict[str, Any]]], manifest: dict[str, Any]) -> None:

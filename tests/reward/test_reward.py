@@ -9,7 +9,8 @@ from reindrive.config.compute import Compute
 from reindrive.config.seeds import seeded
 from reindrive.generators.base import sample_latents
 from reindrive.render.units import Units
-from reindrive.reward.hardening import hardened, hardened_pairs
+from reindrive.reward.calibration import calibration_error, fit_temperature
+from reindrive.reward.hardening import Ordering, hardened
 from reindrive.reward.judge import Architecture, Judge, PairHead
 from reindrive.reward.pairwise import PairwiseReward, RewardConfig, win_rates
 
@@ -116,11 +117,32 @@ def test_the_bundled_judge_is_not_won_by_contrast(nano, condition):
     assert reward.win_probability(boosted, video, Units.from_scene(condition)) < 0.5
 
 
-def test_hardening_keeps_the_ladders_order_and_lets_no_overdone_crop_win(condition):
-    ladder = condition.control[0, :3, 20:50, 10:50]
-    crops = hardened(ladder, seeded(0))
-    assert torch.equal(crops[3:5], ladder[:2])
-    assert not any(
-        torch.equal(changed, plain) for changed, plain in zip(crops[[0, 1, 5, 6]], ladder[[0, 1, 0, 1]], strict=True)
-    )
-    assert hardened_pairs(3).T.tolist() == [[0, 1], [0, 2], [1, 2], [3, 5], [4, 6], [3, 6]]
+@pytest.mark.parametrize(("rungs", "base"), [(2, 0), (4, 1)])
+def test_hardening_keeps_the_ladders_order_and_lets_no_overdone_crop_win(condition, rungs, base):
+    ladder = list(condition.control[0, :rungs, 20:50, 10:50])
+    crops, ordering = hardened(ladder, base, seeded(0)), Ordering.of_hardened(rungs, base)
+    plain, edited, *overdone = range(rungs, len(crops))
+    assert torch.equal(crops[plain], ladder[base])
+    assert not any(torch.equal(crops[changed], ladder[base]) for changed in (edited, *overdone))
+    assert set(Ordering.of_ladder(rungs).wins) | {(edited, rungs - 1), (plain, overdone[1])} <= set(ordering.wins)
+    assert not {winner for winner, _ in ordering.wins} & set(overdone)
+    assert (plain, edited) in ordering.ties
+
+
+def test_a_judge_that_stops_early_reads_the_same_early_features():
+    def embedded(**settings):
+        torch.manual_seed(0)
+        judge = Judge(Architecture("test_vit", pretrained=False, crop_px=32, layers=(1,), **settings))
+        return judge.embed(torch.rand(2, 3, 32, 32, generator=seeded(0)))
+
+    whole, short = embedded().chunk(2, dim=1), embedded(blocks=2, spread=True).chunk(3, dim=1)
+    assert_close(short[1], whole[1])
+    assert not torch.allclose(short[0], whole[0])
+
+
+def test_calibration_undoes_overconfidence():
+    dice = seeded(0)
+    true = 2 * torch.randn(20_000, generator=dice)
+    of_winners = torch.where(torch.rand(len(true), generator=dice) < true.sigmoid(), true, -true)
+    assert fit_temperature(3 * of_winners) == pytest.approx(3, rel=0.05)
+    assert calibration_error(of_winners) < 0.01 < 0.1 < calibration_error(3 * of_winners)
