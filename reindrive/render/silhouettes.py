@@ -23,7 +23,7 @@ LEAST_VEHICLE = [(0.97, 0.85, -0.6), (0.97, 0.85, 0.0), (0.65, 0.95, -1.0), (0.4
 LEAST_OTHER = [(0.6, 0.6, -1.0), (0.4, 0.4, WAIST), (0.25, 0.25, 1.0)]
 """Corners that any such actor reaches, either side of both axes. A distant one has too few points to show them."""
 MAX_POINTS = 4000
-MIN_VISIBLE_SHARE = 0.1
+MIN_VISIBLE_SHARE = 0.05
 CLOSING_ROWS = 120
 """Gaps in the static world are closed on a grid of about this many rows."""
 STATIC_SLACK = 0.05
@@ -58,8 +58,10 @@ def _reach(actor: Actor) -> Tensor:
     """[2, D]: how far each solid reaches in each direction. They stay within the box."""
     signs = torch.tensor([(x, y, 1) for x, y in product((-1, 1), repeat=2)])
     least = (torch.tensor(LEAST_VEHICLE if actor.is_vehicle else LEAST_OTHER)[:, None] * signs).flatten(0, 1)
-    some = actor.points.xyz[:: len(actor.points) // MAX_POINTS + 1]
-    points = torch.cat([least, (2 * some / actor.size_m).clamp(-1, 1)])
+    # Completed points are left out: a boot mirrored onto the bonnet would hide what is really seen over it.
+    observed = actor.points.xyz[~actor.points.completed]
+    some = (2 * observed[:: len(observed) // MAX_POINTS + 1] / actor.size_m).clamp(-1, 1)
+    points = torch.cat([least, some, some * torch.tensor([1, -1, 1])])
     return torch.stack([(DIRECTIONS @ points[side * (points[:, 2] - WAIST) >= 0].T).amax(1) for side in (-1, 1)])
 
 
