@@ -13,6 +13,7 @@ import yaml
 from reindrive.config.errors import UserError, reading, unknown
 
 MAX_FILE_BYTES = 2_000_000
+ODD_SPACES = {"\t": "tabs", "\N{NO-BREAK SPACE}": "no-break spaces"}
 WANTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -26,7 +27,9 @@ def read_nodes(path: Path) -> yaml.Node | None:
         except yaml.MarkedYAMLError as error:
             lines = [mark.line + 1 for mark in (error.problem_mark, error.context_mark) if mark] or [1]
             since = f", {error.context} from line {lines[-1]}" if lines[-1] != lines[0] else ""
-            fix = "check the indentation, brackets and quotes"
+            near = "".join(path.read_text("utf-8", "replace").splitlines()[max(lines[0] - 2, 0) : lines[0]])
+            odd = [name for space, name in ODD_SPACES.items() if space in near]
+            fix = f"type plain spaces in place of {odd[0]}" if odd else "check the indentation, brackets and quotes"
             raise UserError(f"{path}:{lines[0]}: {error.problem}{since}; {fix}.") from error
         except RecursionError as error:
             raise UserError(f"{path} is nested too deeply; check its brackets.") from error

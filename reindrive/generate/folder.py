@@ -11,6 +11,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,12 +38,14 @@ class VideoFolder:
 
     def names(self) -> list[str]:
         """Of the videos that `generate` wrote here."""
-        return sorted(path.stem for path in self.path.glob("labels/[!.]*.json")) if self._is_ours() else []
+        return sorted(path.stem for path in self.path.glob("labels/[!.]*.json")) if holds_generated(self.path) else []
 
     def check(self, plans: Sequence[Plan], overwrite: bool) -> None:
         """Refuse to replace files that `generate` did not write, or to mix videos of different settings."""
         ours = set(self.names())
-        claimed = [] if self._is_ours() else [self.path / name for name in (COCO, "labels", "images")]
+        claimed = (
+            [] if holds_generated(self.path) else [self.path / name for name in (MANIFEST, COCO, "labels", "images")]
+        )
         claimed += [self.video(plan.scenario.name) for plan in plans if plan.scenario.name not in ours]
         if foreign := [path for path in claimed if path.exists()]:
             raise UserError(f"{foreign[0]} exists, and generate did not write it; choose another --output.")
@@ -56,8 +59,8 @@ class VideoFolder:
             return False
         record = self._record(name)
         return (
-            record["settings"] == self.settings
-            and record["fingerprints"] == _fingerprints(plan, self.video(name))
+            record.get("settings") == self.settings
+            and record.get("fingerprints") == _fingerprints(plan, self.video(name))
             and all((self.path / frame["image"]).is_file() for frame in record.get("frames", []))
         )
 
@@ -91,17 +94,21 @@ class VideoFolder:
         write_coco(self.path / COCO, labelled)
         return self.path / COCO
 
-    def _is_ours(self) -> bool:
-        return (self.path / MANIFEST).is_file()
-
     def _changes(self) -> list[str]:
-        before = read_manifest(self.path, "labels").get("settings", {}) if self.names() else self.settings
+        before = read_manifest(self.path, "labels")["settings"] if self.names() else self.settings
         keys = [key for key in self.settings | before if before.get(key) != self.settings.get(key)]
         return [f"  {key}: {before.get(key)} -> {self.settings.get(key)}" for key in keys]
 
     def _record(self, name: str) -> Record:
         with reading(self.labels(name), f"Delete it and {self.video(name).name} to generate them again."):
             return dict(json.loads(self.labels(name).read_bytes()))
+
+
+def holds_generated(folder: Path) -> bool:
+    """A user's own file may be called labels.json too."""
+    with suppress(OSError, ValueError, TypeError):
+        return set(json.loads((folder / MANIFEST).read_bytes())) >= {"format_version", "settings"}
+    return False
 
 
 def digest_file(path: Path) -> str:

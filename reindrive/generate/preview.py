@@ -7,7 +7,7 @@ from typing import Any
 from reindrive.config.console import progress, say
 from reindrive.config.errors import UserError
 from reindrive.data_builders.cases import CaseConfig, plan_cases, stream_cases
-from reindrive.generate.folder import MANIFEST
+from reindrive.generate.folder import holds_generated
 from reindrive.media import write_video
 
 
@@ -24,7 +24,7 @@ class PreviewConfig(CaseConfig):
 def preview(config: PreviewConfig) -> dict[str, Any]:
     """Return `videos`, the paths written, in the order of the scenarios."""
     folder = Path(config.output).expanduser()
-    if (folder / MANIFEST).exists():
+    if holds_generated(folder):
         raise UserError(f"{folder} holds generated videos, which previews would replace; choose another --output.")
     paths = {plan: folder / f"{plan.scenario.name}.mp4" for plan in plan_cases(config)}
     inputs = {plan.scenario.condition for plan in paths}

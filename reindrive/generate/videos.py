@@ -65,6 +65,8 @@ def generate(config: GenerateConfig) -> dict[str, Any]:
     waiting = [plan for plan in plans if not folder.is_finished(plan)]
     if kept := len(plans) - len(waiting):
         say(f"Keeping {kept} finished videos")
+    if again := len({plan.scenario.name for plan in waiting} & set(folder.names())):
+        say(f"Replacing {again} videos that were damaged, or made of another scenario, scene or setting")
     # Loaded before anything is deleted, so that a model that fails to load costs no video.
     sampler = _load_sampler(config, model) if waiting else None
     folder.begin(stale=[plan.scenario.name for plan in waiting])
@@ -88,7 +90,7 @@ def write_videos(plans: list[Plan], cases: CaseConfig, sampler: Sampler, folder:
         name = case.scenario.name
         video, windows = sampler(case.condition, seed, name)
         record = {"scenario": scenario_record(plan), "windows": [asdict(window) for window in windows]}
-        folder.write(plan, video, case.fps, record | (label_record(name, case.labels) if case.labels else {}))
+        folder.write(plan, video, round(case.fps, 3), record | (label_record(name, case.labels) if case.labels else {}))
         say(f"Wrote {folder.video(name)}")
 
 

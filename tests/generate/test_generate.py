@@ -69,7 +69,7 @@ def test_videos_of_other_settings_are_neither_kept_nor_lost_unasked(run, write_s
     assert not list((tmp_path / "out").rglob("b*"))
 
 
-@pytest.mark.parametrize("file", ["b.mp4", "coco.json", "images/b/mine.png"])
+@pytest.mark.parametrize("file", ["b.mp4", "coco.json", "labels.json", "images/b/mine.png"])
 def test_files_that_generate_did_not_write_are_never_replaced(run, write_set, tmp_path, file):
     write_set(*TWO)
     (tmp_path / "out" / file).parent.mkdir(parents=True)
@@ -143,10 +143,10 @@ def test_best_of_keeps_the_sample_that_the_judge_prefers(nano, condition, monkey
 
 
 def test_a_condition_video_and_a_reference_stand_in_for_a_scene(run, write_set, cli, condition, tmp_path):
-    write_video(tmp_path / "mine.mp4", condition.control[0], 10, lossless=True)
+    write_video(tmp_path / "mine.mp4", condition.control[0], 20, lossless=True)
     to_pil(condition.reference[0]).save(tmp_path / "first.png")
     (case,) = build_cases(CaseConfig(scenarios=write_set("name: mine, condition: mine.mp4, reference: first.png")))
-    assert torch.equal(case.condition.control, condition.control) and case.fps == pytest.approx(10)
+    assert torch.equal(case.condition.control, condition.control) and case.fps == pytest.approx(20)
     assert torch.equal(case.condition.reference, condition.reference)
     assert read_video(tmp_path / run()["videos"][0]).shape == (5, 64, 112, 3)
     assert "name a detector" in run("--best_of", 2, code=2)

@@ -1,7 +1,6 @@
 """Exported boxes against the synthetic world's ray caster, after every edit. With -s, the figures are printed."""
 
 import json
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -85,7 +84,7 @@ def compare(street, plan, clip, record, frames, tally):
                 tally.ious.setdefault(plan.scenario.name, []).append(iou)
 
 
-@pytest.mark.parametrize("clip", [Clip(), Clip(1, 480, 832)], ids=["as generated", "full size"])
+@pytest.mark.parametrize("clip", [Clip(), Clip(5, 480, 832)], ids=["as generated", "full size"])
 def test_exported_boxes_match_the_truth_after_every_edit(street, every_edit, generated, clip):
     tally = SimpleNamespace(ious={}, labelled=0, phantoms=0)
     plans = plan_cases(CaseConfig(scenarios=every_edit, workers=0))
@@ -94,7 +93,6 @@ def test_exported_boxes_match_the_truth_after_every_edit(street, every_edit, gen
             record = json.loads((generated / f"labels/{plan.scenario.name}.json").read_text())
             compare(street, plan, clip, record, range(0, 9, 2), tally)
     else:
-        clip = replace(clip, frames=5)
         for plan, case in stream_cases(CaseConfig(scenarios=every_edit, clip=clip, workers=0), plans):
             compare(street, plan, clip, label_record("", case.labels), [4], tally)
     ious = torch.tensor([iou for found in tally.ious.values() for iou in found])
@@ -104,7 +102,7 @@ def test_exported_boxes_match_the_truth_after_every_edit(street, every_edit, gen
         f"{(ious > 0.5).float().mean():.1%} over 0.5; {tally.phantoms} of {tally.labelled} labels on hidden actors"
     )
     assert set(tally.ious) == set(EDITS)
-    assert ious.mean() > 0.88 and worst > 0.8 and (ious > 0.5).float().mean() > 0.95
+    assert ious.mean() > 0.93 and worst > 0.88 and (ious > 0.5).float().mean() > 0.97
     assert tally.phantoms < 0.02 * tally.labelled
 
 

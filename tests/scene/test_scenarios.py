@@ -66,6 +66,7 @@ def test_a_file_reads_the_same_however_it_was_saved_or_typed(tmp_path, content):
         ('"no"', "SPIN", ":7: the name 'SPIN' is used twice"),
         ('"no"', "../up", ":7: the name '../up' cannot name a file"),
         ("    start", "\tstart", ":4: found character"),
+        ("start: 10", "start:\N{NO-BREAK SPACE}10", "type plain spaces in place of no-break spaces"),
         (CLEAN, "", "has no scenarios"),
         ('"no"', "/tmp/x", ":7: the name '/tmp/x' cannot name a file"),
         ('"no"', "a\\b", "cannot name a file"),
