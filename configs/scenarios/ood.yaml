@@ -20,15 +20,15 @@ scenarios:
   - name: drift
     scene: synthetic:304
     start: auto
-    edits: [drift: {actor: lead or beside or new, degrees: 45}]
+    edits: [drift: {actor: beside or lead or new, degrees: 45}]
   - name: sharp-left
     scene: synthetic:305
     start: auto
-    edits: [turn: {actor: lead or beside or new, degrees: 70}]
+    edits: [turn: {actor: beside or lead or new, degrees: 70}]
   - name: sharp-right
     scene: synthetic:306
     start: auto
-    edits: [turn: {actor: lead or beside or new, degrees: -70}]
+    edits: [turn: {actor: beside or lead or new, degrees: -70}]
   - name: lane-change
     scene: synthetic:307
     start: auto

@@ -197,7 +197,7 @@ class _Builder:
             return [Plan(scenario, place, digest(content, fps, scenario.prompt), scenario.name)]
         scene, content = self._open(scenario.scene)
         asked = [own for name in scenario.cameras for own in (scene.cameras if name.lower() == ALL else [name])]
-        cameras = tuple(dict.fromkeys(camera_named(scene, name) for name in asked or [scenario.camera]))
+        cameras = tuple(dict.fromkeys(camera_named(scene, name) for name in asked)) or (camera_named(scene, None),)
         if scenario.start == AUTO:
             scenario = replace(scenario, start=best_start(scene, self.config.clip, cameras[0], scenario.edits))
         scenario = replace(scenario, cameras=cameras)

@@ -47,7 +47,7 @@ def visible_extents(scene: Scene, shot: Shot, rendering: Rendering) -> tuple[Ten
             solids[number] = window, own
         for number, (window, own) in solids.items():
             rows, columns = np.nonzero((own > 0) & (own >= nearness[window]))
-            shares[index, number] = share = len(rows) / max(np.count_nonzero(own), 1)
+            shares[index, number] = share = len(rows) / max(int(np.count_nonzero(own)), 1)
             if share >= MIN_VISIBLE_SHARE:
                 edges = torch.tensor([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
                 boxes[index, number] = edges + torch.tensor([window[1].start, window[0].start] * 2)

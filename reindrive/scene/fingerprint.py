@@ -12,7 +12,7 @@ from reindrive.scene.scene import Scene
 def digest_tensors(tensors: Iterable[Tensor]) -> str:
     hashed = hashlib.sha256()
     for tensor in tensors:
-        hashed.update(tensor.contiguous().numpy())
+        hashed.update(tensor.contiguous().numpy().data)
     return hashed.hexdigest()[:14]
 
 

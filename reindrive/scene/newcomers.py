@@ -42,8 +42,8 @@ class Placement:
 
 
 def copy_of(actor: Actor, name: str) -> AddedActor:
-    shared = {column.name: getattr(actor, column.name) for column in fields(Actor)}
-    return AddedActor(**shared | {"id": name}, original=actor.original if isinstance(actor, AddedActor) else actor.id)
+    shared = {column.name: getattr(actor, column.name) for column in fields(Actor) if column.name != "id"}
+    return AddedActor(name, **shared, original=actor.original if isinstance(actor, AddedActor) else actor.id)
 
 
 def newcomer(scene: Scene, frame: int, name: str, placement: Placement, like: Actor | str | None = None) -> AddedActor:

@@ -132,7 +132,7 @@ def _entry(
         nodes.fail(camera, "camera and cameras mean the same; remove one.")
     if "name" in given:
         nodes.scalar("name", str, given["name"])
-    keys = [key for key in ("condition", "reference") if key in given]
+    keys: list[str] = [key for key in ("condition", "reference") if key in given]
     if files := {key: _absolute(nodes.scalar(key, str, given.pop(key)), folder) for key in keys}:
         if len(files) == 1:
             nodes.fail(node, "condition and reference go together: a video, and an image of its scene.")
