@@ -16,7 +16,7 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "import": Command("logs.importing:import_log", "store a driving log as a scene"),
+    "import": Command("logs.importing:import_log", "store driving logs as scenes"),
     "inspect": Command(
         "generate.inspection:inspect_scene", "list a scene's cameras and actors", "generate.inspection:show"
     ),
@@ -27,6 +27,7 @@ COMMANDS = {
     "rl": Command("rl.train:train", "post-train a LoRA on edited scenes"),
     "generate": Command("generate.videos:generate", "write each scenario's video"),
     "score": Command("scoring.score:score", "rank videos of one scene with a judge", "scoring.score:show"),
+    "audit": Command("scoring.audit:audit", "measure a judge on damaged copies of real vehicles", "scoring.audit:show"),
     "evaluate": Command("evaluate.evaluate:evaluate", "measure a model or adapter", "evaluate.evaluate:show"),
     "completion": Command("completion.train:train", "train vehicle completion on meshes"),
     "bench": Command("bench.suite:bench", "time each stage beside its baseline", "bench.suite:show"),

@@ -21,7 +21,7 @@ from reindrive.render.units import Units
 from reindrive.reward.judge import Judge
 from reindrive.reward.pairwise import Verdict
 from reindrive.rl.credit import credit
-from reindrive.rl.losses import nft_losses
+from reindrive.rl.losses import nft_passes
 from reindrive.rl.policy import Policy
 from reindrive.rl.rollout import roll_out
 from reindrive.scene import Clip
@@ -33,7 +33,10 @@ REQUIRED = {
     "generate": "--scenarios x --output y",
     "sft": "--scenes x",
     "triplets": "--scenes x",
+    "judge": "--triplets x",
+    "rl": "",
 }
+FULL_SIZE = ["paper", "full", "low-memory", "8-gpu", "multi-node"]
 
 
 def recipe(command, name, *options):
@@ -41,13 +44,19 @@ def recipe(command, name, *options):
     return parse(command, kind, [*options, "--config", name, *REQUIRED.get(command, "").split()])[0]
 
 
-@pytest.mark.parametrize("path", sorted(p for p in CONFIGS.glob("*/*.yaml") if p.parent.name != "scenarios"), ids=str)
-def test_every_recipe_resolves_by_name_at_the_papers_size(path):
+@pytest.mark.parametrize("path", sorted(p for name in REQUIRED for p in CONFIGS.glob(f"{name}/*.yaml")), ids=str)
+def test_every_recipe_resolves_by_name(path):
     config = recipe(path.parent.name, path.stem)
-    if path.parent.name == "judge":
+    if path.stem in FULL_SIZE and path.parent.name == "judge":
         assert config.architecture.layers == ()
-    else:
+    elif path.stem in FULL_SIZE:
         assert vars(config.clip) == {"frames": 49, "height": 480, "width": 832}
+
+
+@pytest.mark.parametrize("name", FULL_SIZE)
+def test_what_depends_on_the_weights_keeps_its_reference_value_at_full_size(name):
+    config = recipe("rl", name)
+    assert (config.solver_steps, config.learning_rate, config.group) == (10, 1e-5, 16)
 
 
 def test_an_option_overrides_a_recipe_wherever_it_is_typed():
@@ -113,15 +122,15 @@ def test_the_full_size_rl_step_reaches_every_lora_weight(full_size, monkeypatch)
     config = recipe("rl", "paper", *shorter.split())
     generator, _, prepared = full_size(config)
     policy = Policy(generator, config)
-    group = roll_out(policy, prepared, 0, config)
-    assert group.videos.shape == (2, 49, 480, 832, 3)
+    group = roll_out(policy, prepared, 0, range(2), config)
+    assert generator.decode(group.latents).shape == (2, 49, 480, 832, 3)
     units = Units(torch.tensor([48]), torch.tensor([[700.0, 400, 832, 480]]), torch.zeros(1))
     earned = credit(
         Verdict(units, torch.tensor([[0.0, 1]])), generator.grid, group.latents.shape[2:], config.nft.credit
     )
     assert not earned.background[13, 59, 103]
-    for loss in nft_losses(policy, group, earned, config):
-        loss.backward()
+    for one in nft_passes(policy, group, earned, config):
+        one().backward()
     assert len(policy.lora.weights) == 45 * 6 * 2
     assert all(weight.grad is not None for weight in policy.lora.weights.values())
 

@@ -3,6 +3,7 @@ model: Wan-AI/Wan2.1-VACE-1.3B-diffusers
 clip: {frames: 49, height: 480, width: 832}
 train: full
 learning_rate: 1.0e-5
+adam_epsilon: 1.0e-8
 warmup_steps: 0
 batch: 32
 steps: 10000

@@ -23,6 +23,8 @@ class Compute:
     """Videos that go through a network at once. Lower it to save memory."""
     gradient_checkpointing: bool = False
     """Recompute activations in the backward pass, to save memory."""
+    keep_attention: bool = True
+    """When recomputing, still keep each attention's output, which is small and costs the most."""
 
     def __post_init__(self) -> None:
         require_at_least(1, micro_batch=self.micro_batch)
@@ -42,6 +44,10 @@ class Compute:
         else:
             native = torch.cpu._is_avx512_bf16_supported()  # emulated bf16 is many times slower than fp32
         return torch.bfloat16 if native else torch.float32
+
+    @property
+    def compiles(self) -> bool:
+        return self.torch_device.type == "cuda" if self.compile is None else self.compile
 
     def autocast(self) -> AbstractContextManager[Any]:
         # Cached casts would outlive an in-place swap of weights.

@@ -1,5 +1,6 @@
 """Progress and messages. They go to stderr, which leaves stdout to results."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator, Sized
 from datetime import timedelta
@@ -9,7 +10,9 @@ from rich import progress as bars
 from rich.console import Console
 
 T = TypeVar("T")
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+IS_MAIN = os.environ.get("RANK", "0") == "0"
+"""Of a job's ranks, one speaks for all."""
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=not IS_MAIN)
 LOG_EVERY_S = 30
 
 

@@ -1,13 +1,19 @@
 """Bundled files, versioned manifests and writes that are whole or absent."""
 
+import errno
 import hashlib
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
+from rich.filesize import decimal
+from safetensors import SafetensorError
 
 from reindrive.config.errors import UserError, reading, unknown
 
@@ -16,7 +22,9 @@ WEIGHTS = PACKAGE / "weights"
 # A wheel holds configs/ inside the package; a checkout holds it beside.
 CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
 
-FORMAT_VERSIONS = {"scene": 1, "triplets": 1, "judge": 1, "checkpoint": 1, "completion": 1, "labels": 1}
+LOCK, SCRATCH = ".lock", ".partial-"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+FORMAT_VERSIONS = {"scene": 1, "triplets": 1, "judge": 1, "checkpoint": 1, "completion": 1, "labels": 1, "latents": 1}
 
 
 def find_config(name_or_file: str, folder: str, kind: str) -> Path:
@@ -70,17 +78,62 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
 
 def make_folder(folder: Path) -> Path:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"cannot create the folder {folder}: {error.strerror}. Choose another --output.") from error
     return folder
+
+
+class WriteError(UserError):
+    """The disk has no room."""
+
+
+@contextmanager
+def writing(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        # Safetensors and Arrow pass on the system's message without its number.
+        if not (reason := next((text for text in map(os.strerror, NO_ROOM) if text in str(error)), None)):
+            raise
+        raise WriteError(f"cannot write {target}: {reason}. Nothing was overwritten; free some space.") from error
+
+
+def require_space(folder: Path, needed_bytes: float, what: str) -> None:
+    disk = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    if needed_bytes > (free := shutil.disk_usage(disk).free):
+        raise UserError(
+            f"{what} need {decimal(int(needed_bytes))}, and the disk of {folder} has {decimal(free)} free; "
+            "free some, or choose another --output."
+        )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes out of `folder`. The system frees the lock when this one dies, however it dies."""
+    lock = FileLock(make_folder(folder) / LOCK, blocking=False, is_singleton=True)
+    try:
+        with writing(folder):
+            lock.acquire()
+    except Timeout:
+        raise UserError(f"another run is using {folder}; wait for it, or choose another --output.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def contents(folder: Path) -> set[str]:
+    """The names in a folder, without our lock and what a killed write left."""
+    return {entry.name for entry in folder.iterdir() if entry.name != LOCK and not entry.name.startswith(SCRATCH)}
 
 
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yield a scratch path to fill with a file or folder, which takes the place of `target` only on success."""
     target = target.resolve()
-    with tempfile.TemporaryDirectory(dir=make_folder(target.parent), prefix=".partial-") as scratch:
+    with writing(target), tempfile.TemporaryDirectory(dir=make_folder(target.parent), prefix=SCRATCH) as scratch:
         new = Path(scratch) / target.name
         yield new
         if target.is_dir() and not new.is_dir():
@@ -97,5 +150,5 @@ def write_text(path: Path, text: str) -> None:
 
 def require_empty(folder: Path) -> None:
     """Refuse an output folder that holds anything, since writing would replace it."""
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    if folder.exists() and (folder.is_file() or contents(folder)):
         raise UserError(f"{folder} already exists and is not empty. Choose another --output, or delete it first.")

@@ -1,6 +1,7 @@
 """Randomness as a function of what it is for, so that no state needs saving and no order of calls matters."""
 
 import hashlib
+from collections.abc import Sequence
 
 import torch
 
@@ -19,7 +20,7 @@ def seeded(*keys: int | str) -> torch.Generator:
     return torch.Generator().manual_seed(seed_for(*keys))
 
 
-def epoch_order(count: int, positions: range, *keys: int | str) -> list[int]:
+def epoch_order(count: int, positions: Sequence[int], *keys: int | str) -> list[int]:
     """The items at `positions` of an endless sequence in which each pass is a new shuffle of `count` items."""
     epochs = {p // count for p in positions}
     orders = {epoch: torch.randperm(count, generator=seeded(*keys, epoch)) for epoch in epochs}

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from reindrive.config.compute import Compute
 from reindrive.config.errors import require_at_least
-from reindrive.diffusion import draw_noise, sample
+from reindrive.diffusion import draw_noise
 from reindrive.render import Condition
 
 
@@ -30,6 +30,9 @@ class Prepared:
     text: Tensor
     latent_shape: torch.Size
     """Of one sample: channels, frames, rows, columns."""
+
+    def on_cpu(self) -> "Prepared":
+        return replace(self, control=self.control.cpu())
 
     def rows(self, which: slice) -> "Prepared":
         return self if len(self.control) == 1 else replace(self, control=self.control[which])
@@ -58,21 +61,19 @@ class Generator(Protocol):
 
     def prepare(self, *conditions: Condition) -> Prepared: ...
 
+    def prepare_encoded(self, latents: Tensor, prompt: str) -> Prepared: ...
+
     def encode(self, videos: Tensor, references: Tensor) -> Tensor: ...
 
     def decode(self, latents: Tensor) -> Tensor: ...
 
     def predict(self, noisy: Tensor, timestep: Tensor, prepared: Prepared) -> Tensor: ...
 
+    def solve(self, noise: Tensor, prepared: Prepared, steps: int) -> Tensor: ...
+
 
 @torch.no_grad()
 def sample_latents(generator: Generator, prepared: Prepared, seeds: list[torch.Generator], steps: int) -> Tensor:
     """One unguided sample per seed."""
     noise = draw_noise(prepared.latent_shape, seeds).to(generator.compute.torch_device)
-
-    def predict(latents: Tensor, timestep: Tensor) -> Tensor:
-        size = generator.compute.micro_batch
-        parts = [slice(first, first + size) for first in range(0, len(latents), size)]
-        return torch.cat([generator.predict(latents[part], timestep[part], prepared.rows(part)) for part in parts])
-
-    return sample(predict, noise, generator.scheduler, steps)
+    return generator.solve(noise, prepared, steps)

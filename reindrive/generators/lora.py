@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
 import torch
 from diffusers import WanVACEPipeline
 from diffusers.loaders.lora_base import LORA_WEIGHT_NAME_SAFE
 from peft import LoraConfig, get_peft_model_state_dict
+from peft.tuners.lora import Linear
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -49,6 +51,7 @@ class Lora:
         self.config = LoraConfig(r=size.rank, lora_alpha=size.alpha, target_modules=TARGETS)
         network.add_adapter(self.config, ADAPTER)
         self.weights = _in_fp32(network)
+        sum_before_rounding(network)
         for name, weight in self.weights.items():
             if "lora_A" in name:  # drawn here, as peft's draw depends on the device and the base's precision
                 generator = seeded(seed, name)
@@ -58,7 +61,7 @@ class Lora:
         return {name: weight.detach().clone() for name, weight in self.weights.items()}
 
     def equals(self, other: Weights) -> bool:
-        return all(torch.equal(weight, other[name]) for name, weight in self.weights.items())
+        return bool(torch.stack([(weight == other[name]).all() for name, weight in self.weights.items()]).all())
 
     @contextmanager
     def using(self, other: Weights) -> Iterator[None]:
@@ -104,6 +107,24 @@ def load_adapter(pipeline: Any, file: Path) -> None:
             raise ValueError("it has no LoRA weights for a Wan transformer")
     for name, weight in weights.items():
         weight.data.copy_(stored.get(f"transformer.{name.replace(f'.{ADAPTER}.', '.')}", weight.data))
+    sum_before_rounding(pipeline.transformer)
+
+
+def sum_before_rounding(network: nn.Module) -> None:
+    """Add each plain LoRA's update inside the base's product, whose sum is fp32.
+
+    Peft adds it to the product once that is rounded to bf16, and an update under half a rounding step is then lost.
+    """
+    for layer in network.modules():
+        if isinstance(layer, Linear) and not layer.lora_variant and layer.lora_B[ADAPTER].bias is None:
+            layer.forward = MethodType(_summed, layer)
+
+
+def _summed(layer: Any, inputs: Tensor) -> Tensor:
+    base, rows = layer.base_layer, inputs.flatten(0, -2)
+    update = layer.lora_B[ADAPTER](layer.lora_A[ADAPTER](rows) * layer.scaling[ADAPTER])
+    outputs = torch.addmm(update, rows, base.weight.T).unflatten(0, inputs.shape[:-1])
+    return outputs if base.bias is None else outputs + base.bias.to(outputs.dtype)
 
 
 def _in_fp32(network: nn.Module) -> dict[str, nn.Parameter]:

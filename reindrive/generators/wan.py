@@ -1,24 +1,22 @@
 """Wan-VACE on stock diffusers classes. The bundled small model and the full one load through the same lines."""
 
 import json
-import math
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from diffusers import WanVACEPipeline, WanVACETransformer3DModel
-from diffusers.models.transformers.transformer_wan import WanAttnProcessor
 from torch import Tensor
 
 from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError, loading_model
 from reindrive.config.files import find_weights, staged
+from reindrive.diffusion import sample
 from reindrive.generators.base import LatentGrid, Prepared
+from reindrive.generators.kernels import TEXT_TOKENS, accelerate_blocks
 from reindrive.generators.pixels import to_signal, to_videos, use_channels_last
 from reindrive.render import Condition
-
-TEXT_TOKENS = 512
-"""What the stock pipeline pads prompts to. `encode_prompt` alone would pad to 226, with another result."""
 
 
 def find_model(name: str) -> str:
@@ -45,7 +43,7 @@ def load_pipeline(name: str, dtype: torch.dtype, transformer_dtype: torch.dtype)
 
 
 def save_pipeline(pipeline: Any, folder: Path) -> None:
-    for weight in pipeline.vae.parameters():
+    for weight in (*pipeline.vae.parameters(), *pipeline.transformer.parameters()):
         weight.data = weight.data.contiguous()  # safetensors stores no other layout
     with staged(folder) as new:
         pipeline.save_pretrained(new)
@@ -62,46 +60,42 @@ class WanVace:
         self.scheduler = pipeline.scheduler
         self.grid = LatentGrid(pipeline.vae_scale_factor_spatial, pipeline.vae_scale_factor_temporal, 1)
         self.vae = pipeline.vae.to(self.device).requires_grad_(False)
-        use_channels_last(self.vae)
         self.network = pipeline.transformer.to(self.device).requires_grad_(False)
-        for block in (*self.network.blocks, *self.network.vace_blocks):
-            block.attn2.set_processor(PaddedTextAttention())
+        self._accelerate()
         clock = self.network.condition_embedder.time_embedder
         clock.forward = torch.autocast(self.device.type, enabled=False)(clock.forward)
-        if compute.gradient_checkpointing:
-            self.network.enable_gradient_checkpointing()
-        if compute.compile or (compute.compile is None and self.device.type == "cuda"):
-            # Kinds of block, times gradient modes, times batch sizes pass the default limit, which means eager.
-            torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 64)
-            self.network.compile_repeated_blocks()
-        self._texts: dict[str, Tensor] = {}
-        self._blanks: dict[torch.Size, Tensor] = {}
+        self.texts: dict[str, Tensor] = {}
+        self._blanks: dict[tuple[int, int, int], Tensor] = {}
 
-    @staticmethod
-    def load(name: str, compute: Compute, full_training: bool = False) -> "WanVace":
+    @classmethod
+    def load(cls, name: str, compute: Compute, full_training: bool = False) -> Self:
         """Weights that will be trained are loaded in fp32, since small updates round away in bf16."""
-        return WanVace(load_pipeline(name, compute.dtype, torch.float32 if full_training else compute.dtype), compute)
+        return cls(load_pipeline(name, compute.dtype, torch.float32 if full_training else compute.dtype), compute)
 
-    @torch.no_grad()
     def prepare(self, *conditions: Condition) -> Prepared:
-        """VACE's control for an all-white mask: nothing kept, the pseudo-images to regenerate, and the mask."""
         if {(len(condition.control), condition.prompt) for condition in conditions} != {(1, conditions[0].prompt)}:
             raise ValueError("Wan-VACE takes conditions of one view each, and of one prompt in a batch")
         videos = torch.cat([condition.control for condition in conditions])
         latents = self.encode(videos, torch.cat([condition.reference for condition in conditions]))
-        size, channels = videos.shape[1:4], latents.shape[1]
+        return self.prepare_encoded(latents, conditions[0].prompt)
+
+    @torch.no_grad()
+    def prepare_encoded(self, latents: Tensor, prompt: str) -> Prepared:
+        """VACE's control for an all-white mask: nothing kept, the pseudo-images to regenerate, and the mask."""
+        latents, (channels, frames, rows, columns), grid = latents.to(self.device), latents.shape[1:], self.grid
+        size = ((frames - 2) * grid.frames_per_cell + 1, rows * grid.cell_px, columns * grid.cell_px)
         if size not in self._blanks:
             self._blanks[size] = self._encode(latents.new_zeros(1, 3, *size))
         # The reference frame is kept, and has no mask.
         control = latents.new_zeros(len(latents), 2 * channels + self.grid.cell_px**2, *latents.shape[2:])
         control[:, :channels, :1], control[:, :channels, 1:] = latents[:, :, :1], self._blanks[size]
         control[:, channels : 2 * channels, 1:], control[:, 2 * channels :, 1:] = latents[:, :, 1:], 1
-        return Prepared(control, self.text(conditions[0].prompt), latents.shape[1:])
+        return Prepared(control, self.text(prompt), latents.shape[1:])
 
     @torch.no_grad()
     def text(self, prompt: str) -> Tensor:
         """The prompt's tokens and one token of padding, which `PaddedTextAttention` counts for all the padding."""
-        if prompt not in self._texts:
+        if prompt not in self.texts:
             # The full text encoder takes 11 GB, so it only visits the accelerator.
             encoder = self.pipeline.text_encoder
             home = encoder.device
@@ -110,8 +104,8 @@ class WanVace:
                 prompt, do_classifier_free_guidance=False, max_sequence_length=TEXT_TOKENS, device=self.device
             )
             encoder.to(home)
-            self._texts[prompt] = padded[:, : int(padded.any(-1).sum()) + 1].clone()
-        return self._texts[prompt]
+            self.texts[prompt] = padded[:, : int(padded.any(-1).sum()) + 1].clone()
+        return self.texts[prompt]
 
     @torch.no_grad()
     def encode(self, videos: Tensor, references: Tensor) -> Tensor:
@@ -125,7 +119,17 @@ class WanVace:
     def decode(self, latents: Tensor) -> Tensor:
         mean, deviation = self._statistics()
         parts = (latents[:, :, self.grid.reference_frames :] * deviation + mean).split(self.compute.micro_batch)
-        return torch.cat([to_videos(self.vae.decode(part).sample) for part in parts])
+        return torch.cat([to_videos(self._decode(part)) for part in parts])
+
+    def solve(self, noise: Tensor, prepared: Prepared, steps: int) -> Tensor:
+        size = self.compute.micro_batch
+        parts = [slice(first, first + size) for first in range(0, len(noise), size)]
+        prepared = replace(prepared, control=prepared.control.to(self.device, self.compute.dtype))
+
+        def predict(latents: Tensor, timestep: Tensor) -> Tensor:
+            return torch.cat([self.predict(latents[part], timestep[part], prepared.rows(part)) for part in parts])
+
+        return sample(predict, noise, self.scheduler, steps)
 
     def predict(self, noisy: Tensor, timestep: Tensor, prepared: Prepared) -> Tensor:
         """The velocity, `noise - clean`."""
@@ -136,22 +140,18 @@ class WanVace:
         with self.compute.autocast():
             return self.network(noisy.to(dtype), timestep, text, control_hidden_states=control).sample.float()
 
+    def _accelerate(self) -> None:
+        use_channels_last(self.vae)
+        accelerate_blocks(self.network, self.compute)
+
     def _encode(self, signal: Tensor) -> Tensor:
         mean, deviation = self._statistics()
         return (self.vae.encode(signal).latent_dist.mode() - mean) / deviation
 
+    def _decode(self, latents: Tensor) -> Tensor:
+        with self.compute.autocast():
+            return self.vae.decode(latents).sample
+
     def _statistics(self) -> Tensor:
         values = [self.vae.config.latents_mean, self.vae.config.latents_std]
         return torch.tensor(values, device=self.device)[..., None, None, None]
-
-
-class PaddedTextAttention(WanAttnProcessor):
-    """Cross-attention in which the last text token stands for all the padding up to `TEXT_TOKENS`.
-
-    Wan attends to its padding, whose n tokens are identical. One of them with log(n) added to its score sums the same.
-    """
-
-    def __call__(self, attn: Any, states: Tensor, text: Tensor, mask: None = None, rotary: None = None) -> Tensor:
-        bias = states.new_zeros(1, 1, 1, text.shape[1])
-        bias[..., -1] = math.log(TEXT_TOKENS - text.shape[1] + 1)
-        return super().__call__(attn, states, text, bias)

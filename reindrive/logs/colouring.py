@@ -8,8 +8,9 @@ import torch
 from PIL import ImageFilter
 from torch import Tensor
 
-from reindrive.geometry import Camera, box_corners, invert, transform, z_buffer
+from reindrive.geometry import Camera, box_corners, invert, transform
 from reindrive.geometry.camera import NEAR_M
+from reindrive.geometry.zbuffer import Canvas, Cloud
 from reindrive.media import from_pil, to_pil
 from reindrive.scene import Scene
 from reindrive.scene.scene import POINT_RADIUS
@@ -29,25 +30,28 @@ def colour_points(scene: Scene, frames: list[int]) -> Scene:
     starts = torch.tensor(sizes).cumsum(0)
     rgb = torch.zeros(sum(sizes), 3, dtype=torch.uint8)
     best_footprint = torch.full((sum(sizes),), torch.inf)
-    static_ids = torch.arange(sizes[0])
-    for name, frame in product(scene.cameras, frames[:: math.ceil(len(frames) / MAX_VIEWS_PER_CAMERA)]):
-        camera = scene.cameras[name]
-        placed = scene.actor_points_at(name, frame)
-        ids = torch.cat([static_ids, *(starts[actor] + which for actor, which, _ in placed)])
-        static = transform(scene.camera_from_world(name, frame), scene.static.xyz)
-        points = torch.cat([static, *(xyz for _, _, xyz in placed)])
-        index, row, column = camera.locate(points)
-        points, ids = points[index], ids[index]
-        depth, is_static = points[:, 2], ids < sizes[0]
+    static, views = Cloud(scene.static.xyz), frames[:: math.ceil(len(frames) / MAX_VIEWS_PER_CAMERA)]
+    for name, frame in product(scene.cameras, views):
+        camera, placed = scene.cameras[name], scene.actor_points_at(name, frame)
         radius_px = POINT_RADIUS * min(camera.height, camera.width)
-        surface = z_buffer(camera, points, max(radius_px, 1))[1][row, column]
-        seen = depth <= surface * (1 + torch.where(is_static, STATIC_DEPTH_SLACK, ACTOR_DEPTH_SLACK)) + DEPTH_SLACK_M
+        canvas = Canvas(camera, max(radius_px, 1))
+        ids = torch.cat([torch.empty(0).long(), *(starts[actor] + which for actor, which, _ in placed)])
+        moving = Cloud(torch.cat([torch.empty(0, 3), *(xyz for *_, xyz in placed)]))
+        of_world = list(static.placed(canvas, scene.camera_from_world(name, frame)))
+        of_actors = [(ids[run], pixel, depth) for run, pixel, depth in moving.placed(canvas, torch.eye(4))]
+        surface = _nearest_depth(canvas, [*of_world, *of_actors])
         # LiDAR passes through glass and misses dark paint, so an actor's whole box hides the world behind it.
-        seen &= ~is_static | (depth < _depth_of_boxes(scene, name, frame)[row, column])
-        footprint = depth / camera.fx
-        better = (seen & (footprint < best_footprint[ids])).nonzero()[:, 0]
-        best_footprint[ids[better]] = footprint[better]
-        rgb[ids[better]] = _mean_colour(scene.image(name, frame), int(radius_px))[row[better], column[better]]
+        world_limit = (surface * (1 + STATIC_DEPTH_SLACK) + DEPTH_SLACK_M).minimum(_depth_of_boxes(scene, name, frame))
+        colours = canvas.framed(_mean_colour(scene.image(name, frame), int(radius_px)), 0)
+        for runs, limit in ((of_world, world_limit), (of_actors, surface * (1 + ACTOR_DEPTH_SLACK) + DEPTH_SLACK_M)):
+            limit = canvas.framed(limit, -torch.inf)
+            for which, pixel, depth in runs:
+                # A point behind the camera lies on the rim, where nothing is seen.
+                seen, footprint = depth < limit.index_select(0, pixel), depth / camera.fx
+                better = (seen & (footprint < best_footprint[which])).nonzero()[:, 0]
+                index = better + which.start if isinstance(which, slice) else which[better]
+                best_footprint.index_copy_(0, index, footprint.index_select(0, better))
+                rgb.index_copy_(0, index, colours.index_select(0, pixel.index_select(0, better)))
     static_points, *actor_points = (
         replace(c, rgb=colours) for c, colours in zip(clouds, rgb.split(sizes), strict=True)
     )
@@ -56,6 +60,13 @@ def colour_points(scene: Scene, frames: list[int]) -> Scene:
         static=static_points[best_footprint[: sizes[0]].isfinite()],
         actors=tuple(replace(actor, points=points) for actor, points in zip(scene.actors, actor_points, strict=True)),
     )
+
+
+def _nearest_depth(canvas: Canvas, runs: list[tuple[object, Tensor, Tensor]]) -> Tensor:
+    centres = torch.full((canvas.height * canvas.width,), torch.inf)
+    for _, pixel, depth in runs:
+        centres.scatter_reduce_(0, pixel, depth, "amin")
+    return canvas.spread(centres)
 
 
 def _mean_colour(image: Tensor, radius_px: int) -> Tensor:

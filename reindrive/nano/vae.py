@@ -63,8 +63,9 @@ def train_vae(config: VaeConfig) -> AutoencoderKLWan:
         divergence = (posterior.mean.float() ** 2 + posterior.var.float() - posterior.logvar.float() - 1) / 2
         return error.abs().mean() + 2 * error.square().mean() + KL_WEIGHT * divergence.mean()
 
-    run.start(vae)
-    fit(run, config, len(clips), loss, "VAE")
+    with run:
+        run.start(vae)
+        fit(run, config, len(clips), loss, "VAE")
     with torch.no_grad():
         signal = to_signal(torch.stack([clip.video for clip in clips[::5]]).to(device))
         latents = torch.cat([vae.encode(part).latent_dist.mode() for part in signal.split(4)])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from reindrive.geometry import transform, z_buffer
+from reindrive.geometry.zbuffer import Cloud, draw
 from reindrive.scene import Scene, Shot
 from reindrive.scene.scene import POINT_RADIUS
 
@@ -36,19 +36,21 @@ class Rendering:
 
 def render_points(scene: Scene, shot: Shot, device: torch.device | str = "cpu") -> Rendering:
     """Render on `device`; the result is on the CPU."""
-    static_xyz, static_rgb = scene.static.xyz.to(device), scene.static.rgb.to(device)
+    static, static_rgb = Cloud(scene.static.xyz.to(device)), scene.static.rgb.to(device)
     radius_px = POINT_RADIUS * min(shot.camera.height, shot.camera.width)
-    frames = []
-    for frame in shot.frames:
-        xyz = [transform(scene.camera_from_world(shot.camera_name, frame).to(device), static_xyz)]
-        rgb, owners = [static_rgb], [NOBODY]
-        for actor, which, points in scene.actor_points_at(shot.camera_name, frame):
-            xyz.append(points.to(device))
-            rgb.append(scene.actors[actor].points.rgb[which].to(device))
-            owners.append(actor)
-        index, depth = z_buffer(shot.camera, torch.cat(xyz), radius_px)
-        # An empty pixel's index of -1 reads the black row at the end, and falls in the first, static, cloud.
-        colour = torch.cat([*rgb, static_rgb.new_zeros(1, 3)])[index]
-        cloud = torch.bucketize(index, index.new_tensor([len(part) for part in xyz]).cumsum(0), right=True)
-        frames.append((colour.cpu(), depth.cpu(), index.new_tensor(owners).int()[cloud].cpu()))
-    return Rendering(*(torch.stack(column) for column in zip(*frames, strict=True)))
+    size = (len(shot.frames), shot.camera.height, shot.camera.width)
+    result = Rendering(torch.zeros(*size, 3, dtype=torch.uint8), torch.empty(size), torch.full(size, NOBODY).int())
+    for place, frame in enumerate(shot.frames):
+        placed = scene.actor_points_at(shot.camera_name, frame)
+        moving = Cloud(torch.cat([torch.empty(0, 3), *(points for *_, points in placed)]).to(device))
+        clouds = [(static, scene.camera_from_world(shot.camera_name, frame)), (moving, torch.eye(4))]
+        index, result.depth_m[place] = draw(shot.camera, clouds, radius_px)
+        if len(static):
+            result.rgb[place] = static_rgb[index.clamp(0, len(static) - 1)] * (index >= 0)[..., None]
+        if len(moving):
+            index = index.cpu() - len(static)
+            on_actor = (index >= 0).nonzero(as_tuple=True)
+            rgb = torch.cat([scene.actors[actor].points.rgb[which] for actor, which, _ in placed])
+            owners = torch.cat([torch.full((len(which),), actor, dtype=torch.int32) for actor, which, _ in placed])
+            result.rgb[place][on_actor], result.actor[place][on_actor] = rgb[index[on_actor]], owners[index[on_actor]]
+    return result

@@ -1,6 +1,6 @@
 """Which latent cells of which video earned the reward."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -8,8 +8,8 @@ from torch import Tensor
 
 from reindrive.generators.base import LatentGrid
 from reindrive.render.units import Units
+from reindrive.reward.compose import standardised
 from reindrive.reward.pairwise import Verdict
-from reindrive.rl.nft import advantages
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +24,18 @@ class Credit:
         """No video is preferred anywhere."""
         return not self.advantage.any()
 
+    def informative(self, count: int) -> tuple[list[int], "Credit"]:
+        """The `count` videos whose advantages are largest, and the credit centred on them alone."""
+        members = self.advantage.square().flatten(1).sum(1).argsort(descending=True, stable=True)[:count]
+        # Uncentred, the winners among them would outweigh the losers, and teach the policy its own samples.
+        return sorted(members.tolist()), replace(self, advantage=self.advantage - self.advantage[members].mean(0))
+
 
 def credit(verdict: Verdict | Tensor, grid: LatentGrid, cells: torch.Size, by: Literal["unit", "video"]) -> Credit:
-    """By video, all cells share the video's advantage. By unit, a cell gets that of the units covering it, or 0."""
+    """By video, all cells share the video's advantage. By unit, a cell gets that of the units covering it, or 0.
+
+    Scores are standardised: thresholded win rates average under 0.5, so raw they would push away from every sample.
+    """
     if isinstance(verdict, Tensor):
         return Credit(_everywhere(verdict, cells), torch.zeros(cells, dtype=torch.bool))
     units = verdict.units
@@ -35,7 +44,7 @@ def credit(verdict: Verdict | Tensor, grid: LatentGrid, cells: torch.Size, by: L
     if by == "video":
         return Credit(_everywhere(verdict.per_video, cells), area == 0)
     in_frame = latent_frame[:, None] == torch.arange(cells[0])
-    earned = torch.einsum("mnt,mhw->nthw", advantages(verdict.scores)[:, :, None] * in_frame[:, None], covered)
+    earned = torch.einsum("mnt,mhw->nthw", standardised(verdict.scores)[:, :, None] * in_frame[:, None], covered)
     return Credit((earned / area.clamp(min=1e-6))[:, None], area == 0)
 
 
@@ -48,4 +57,4 @@ def coverage(units: Units, cell_px: int, shape: torch.Size) -> Tensor:
 
 
 def _everywhere(scores: Tensor, cells: torch.Size) -> Tensor:
-    return advantages(scores).view(-1, 1, 1, 1, 1).expand(-1, 1, *cells)
+    return standardised(scores).view(-1, 1, 1, 1, 1).expand(-1, 1, *cells)

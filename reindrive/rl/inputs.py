@@ -1,17 +1,21 @@
-"""Check everything that a run needs before any model loads, and report all problems together."""
+"""The preflight: check all that a run needs before any model loads, and report all problems together."""
 
 from dataclasses import dataclass, replace
 from functools import partial
 
+from reindrive.completion import completion_digest
 from reindrive.config.errors import Problems, UserError
 from reindrive.config.files import digest_of
+from reindrive.config.ranks import join_ranks
 from reindrive.config.seeds import digest
-from reindrive.data_builders.cases import Case, build_cases
+from reindrive.data_builders.cases import Case, build_cases, load_scenarios, plan_cases
+from reindrive.generators.sizes import TRAINED_BYTES, ModelSizes
 from reindrive.generators.wan import find_model
 from reindrive.render.units import Units
+from reindrive.reward.compose import own_rewards
 from reindrive.reward.judge import find_judge
+from reindrive.reward.pairwise import RewardConfig
 from reindrive.rl.config import RlConfig
-from reindrive.scene.scenarios import read_scenarios
 from reindrive.training import Run
 
 
@@ -24,27 +28,65 @@ class Inputs:
 
 
 def check_inputs(config: RlConfig) -> Inputs:
-    problems = Problems()
+    problems, digests, sizes = Problems(), {}, None
+    problems.messages += _size_problems(config, join_ranks(config.torch_device).count)
     with problems.at():
         model = find_model(config.model)
+        digests["model"], sizes = digest_of(model), ModelSizes.of(model)
     with problems.at():
-        judge = find_judge(config.judge)
+        digests["judge"] = digest_of(find_judge(config.judge))
     with problems.at():
-        config.reward.own_reward()
+        digests["completion"] = completion_digest(config.completion)
     with problems.at():
-        scenarios = list(read_scenarios(config.scenarios).values())
+        own_rewards(config.reward)
+    with problems.at():
+        scenarios = list(load_scenarios(config).values())
+        digests["scenarios"] = digest([replace(one, scene=one.scene and digest_of(one.scene)) for one in scenarios])
         if all(scenario.held_out for scenario in scenarios):
             raise UserError(f"every scenario in {config.scenarios} is held out; leave at least one to train on.")
-        if not problems.messages:
-            content = [replace(scenario, scene=digest_of(scenario.scene)) for scenario in scenarios]
-            run = Run(config, {"scenarios": digest(content), "model": digest_of(model), "judge": digest_of(judge)})
-        cases = build_cases(config, with_truth=True, check=partial(_require_vehicle, config.reward.min_size_px))
+    with problems.at():
+        run = Run(config, digests)
+        if sizes:
+            # Beside each checkpoint's weights and moments lies the old policy, and there are two exported adapters.
+            weights = sizes.lora_per_rank * config.lora.rank
+            run.require_space((TRAINED_BYTES + 4) * weights, other_bytes=8 * weights)
+    if sizes:
+        with problems.at():
+            sizes.require_fit(config.clip)
+        with problems.at():
+            sizes.require_rank(config.lora)
+    with problems.at():
+        if problems.messages:  # rendering is the one slow check
+            plan_cases(config)
+        else:
+            cases = build_cases(config, with_truth=True, check=partial(_require_vehicle, config.reward))
     problems.raise_any()
     held_out = [case for case in cases if case.scenario.held_out]
     return Inputs(run, model, [case for case in cases if not case.scenario.held_out], held_out)
 
 
-def _require_vehicle(min_size_px: float, case: Case) -> None:
+def _size_problems(config: RlConfig, ranks: int) -> list[str]:
+    samples, found = config.group * config.groups_per_step, []
+    if config.group < 2:
+        found.append(
+            f"group is {config.group}, but videos are ranked against each other; use 2 or more. "
+            "To save memory, lower micro_batch instead."
+        )
+    elif samples < ranks:
+        found.append(f"a step has {samples} samples for {ranks} ranks; raise groups_per_step, or start fewer ranks.")
+    if config.nft.timesteps > config.solver_steps:
+        found.append(f"nft.timesteps is {config.nft.timesteps}; use at most solver_steps, {config.solver_steps}.")
+    return found
+
+
+def _require_vehicle(reward: RewardConfig, case: Case) -> None:
+    if case.labels is None:
+        if reward.units == "scene":
+            raise UserError(
+                "a condition video has no boxes; give --reward.units a detector, such as facebook/detr-resnet-50."
+            )
+        return
+    min_size_px = reward.min_size_px
     if not len(Units.from_scene(case.condition, min_size_px)):
         raise UserError(
             f"no vehicle of at least {min_size_px:g} px is visible, so there is nothing to judge; "

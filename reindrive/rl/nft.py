@@ -8,16 +8,6 @@ from reindrive.diffusion import NoiseLevel
 MAX_ADVANTAGE = 5.0
 
 
-def advantages(scores: Tensor) -> Tensor:
-    """Standardise over the group, the last axis. Tied scores give exactly 0.
-
-    Thresholded win rates average under 0.5, so uncentred they would push away from every sample.
-    """
-    centred = scores - scores.mean(-1, keepdim=True)
-    tied = (scores == scores[..., :1]).all(-1, keepdim=True)
-    return (centred / centred.square().mean(-1, keepdim=True).sqrt()).masked_fill(tied, 0)
-
-
 def optimality(advantage: Tensor) -> Tensor:
     """r in 0..1, where 0.5 is indifferent."""
     return 0.5 + advantage.clamp(-MAX_ADVANTAGE, MAX_ADVANTAGE) / (2 * MAX_ADVANTAGE)

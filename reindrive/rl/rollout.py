@@ -1,5 +1,6 @@
 """Sample a group of videos of one condition."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -12,15 +13,16 @@ from reindrive.rl.policy import Policy
 
 @dataclass(frozen=True, eq=False)
 class Group:
+    """This rank's part of a group."""
+
     number: int
     """Counts the run's groups. With the seed and a member's index, it decides all of that member's noise."""
+    members: Sequence[int]
     prepared: Prepared
     latents: Tensor
-    videos: Tensor
 
 
-def roll_out(policy: Policy, prepared: Prepared, number: int, config: RlConfig) -> Group:
-    seeds = [seeded(config.seed, "rollout", number, member) for member in range(config.group)]
+def roll_out(policy: Policy, prepared: Prepared, number: int, members: Sequence[int], config: RlConfig) -> Group:
+    seeds = [seeded(config.seed, "rollout", number, member) for member in members]
     with policy.lora.using(policy.old):
-        latents = sample_latents(policy.generator, prepared, seeds, config.solver_steps)
-    return Group(number, prepared, latents, policy.generator.decode(latents))
+        return Group(number, members, prepared, sample_latents(policy.generator, prepared, seeds, config.solver_steps))

@@ -1,14 +1,16 @@
 """The supervised loop, shared by the VAE, the generator and the judge."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from reindrive.config.errors import require_at_least
 from reindrive.config.seeds import epoch_order, seeded
-from reindrive.training.run import Run, RunConfig
+from reindrive.training.config import RunConfig
+from reindrive.training.run import Run
 
 Loss = Callable[[list[int], list[torch.Generator]], Tensor]
 """From the indices of some examples, and a generator for each, to their mean loss."""
@@ -17,7 +19,7 @@ Loss = Callable[[list[int], list[torch.Generator]], Tensor]
 @dataclass(frozen=True, kw_only=True)
 class SupervisedConfig(RunConfig):
     batch: int = 8
-    """Examples per optimiser step."""
+    """Examples per optimiser step, over all ranks."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -27,12 +29,11 @@ class SupervisedConfig(RunConfig):
 def fit(run: Run, config: SupervisedConfig, examples: int, loss: Loss, label: str) -> None:
     """Minimise `loss` over shuffled passes through `examples` items."""
 
-    def losses(step: int) -> Iterator[Tensor]:
-        batch = range((step - 1) * config.batch, step * config.batch)
-        for first in range(0, config.batch, config.micro_batch):
-            part = batch[first : first + config.micro_batch]
-            generators = [seeded(config.seed, "example", position) for position in part]
-            yield loss(epoch_order(examples, part, config.seed, "order"), generators) * (len(part) / config.batch)
+    def share_of_loss(positions: Sequence[int]) -> Tensor:
+        generators = [seeded(config.seed, "example", position) for position in positions]
+        return loss(epoch_order(examples, positions, config.seed, "order"), generators) * len(positions) / config.batch
 
     for step in run.steps(label):
-        run.update(losses(step))
+        own = run.ranks.share(range((step - 1) * config.batch, step * config.batch))
+        parts = [own[first : first + config.micro_batch] for first in range(0, len(own), config.micro_batch)]
+        run.update([partial(share_of_loss, part) for part in parts], filler=partial(share_of_loss, range(1)))

@@ -1,9 +1,14 @@
+from types import MethodType
+
 import pytest
 import torch
 from diffusers import WanVACEPipeline
 from safetensors.torch import save_file
 from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
 
+from reindrive.bench.arithmetic import CPU_ATTENTION
+from reindrive.bench.baseline import StockWanVace
 from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError
 from reindrive.config.files import WEIGHTS
@@ -116,7 +121,7 @@ def test_an_adapter_of_another_model_is_refused(nano, tmp_path):
 
 
 def test_the_bundled_weights_fit_their_budget():
-    assert sum(path.stat().st_size for path in WEIGHTS.rglob("*") if path.is_file()) < 16e6
+    assert sum(path.stat().st_size for path in WEIGHTS.rglob("*") if path.is_file()) < 43e6
 
 
 def test_the_gpu_default_of_compiled_bf16_blocks_with_recomputation_gives_the_plain_gradient(nano, condition):
@@ -128,3 +133,46 @@ def test_the_gpu_default_of_compiled_bf16_blocks_with_recomputation_gives_the_pl
         generator.predict(noisy, torch.tensor([700.0]), prepared).square().mean().backward()
         gradients.append(torch.cat([weight.grad.flatten() for weight in lora.weights.values()]))
     assert torch.cosine_similarity(*gradients, dim=0) > 0.99
+
+
+def test_a_rollout_sees_an_update_that_merging_into_bf16_or_peft_would_round_away(nano, condition):
+    def effect(generator, lora):
+        prepared, seeds = generator.prepare(condition), lambda: [seeded(member) for member in range(6)]
+        moved = sample_latents(generator, prepared, seeds(), 2)
+        with lora.using({name: 0 * weight for name, weight in lora.weights.items()}):
+            return (moved - sample_latents(generator, prepared, seeds(), 2)).flatten()
+
+    exact = effect(nano, trained_lora(nano, LoraSize(16, 32), 1.5e-4))
+    kept = {}
+    for kind in (WanVace, StockWanVace):
+        generator = kind.load("nano", Compute(precision="bf16", device="cpu"))
+        lora = trained_lora(generator, LoraSize(16, 32), 1.5e-4)
+        layer = generator.network.blocks[0].ffn.net[2]
+        base = layer.base_layer.weight
+        assert ((base + layer.get_delta_weight("default")).bfloat16() == base).float().mean() > 0.75
+        if kind is StockWanVace:
+            generator.restore_peft()
+            generator.solve = MethodType(WanVace.solve, generator)
+            generator.prepare = MethodType(WanVace.prepare, generator)
+        kept[kind] = float(effect(generator, lora) @ exact / (exact @ exact))
+    print(kept)
+    assert 0.8 < kept[WanVace] < 1.2
+    assert kept[StockWanVace] < 0.6
+
+
+@pytest.mark.parametrize("options", [{}, {"keep_attention": False}, {"gradient_checkpointing": False}])
+def test_our_blocks_give_the_gradient_of_stock_blocks_and_stock_peft(condition, options):
+    compute = Compute(precision="fp32", device="cpu", **{"gradient_checkpointing": True} | options)
+    gradients, attentions = [], []
+    for kind in (WanVace, StockWanVace):
+        generator = kind.load("nano", compute)
+        lora, prepared = trained_lora(generator), generator.prepare(condition)
+        if kind is StockWanVace:
+            generator.restore_peft()
+        loss = generator.predict(draw_noise(prepared.latent_shape, [seeded(0)]), torch.tensor([700.0]), prepared)
+        with FlopCounterMode(display=False, custom_mapping=CPU_ATTENTION) as counter:
+            loss.square().mean().backward()
+        attentions.append(next(iter(CPU_ATTENTION)) in counter.get_flop_counts()["Global"])
+        gradients.append(torch.cat([weight.grad.flatten() for weight in lora.weights.values()]))
+    assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[1].norm()
+    assert attentions == [not compute.keep_attention, compute.gradient_checkpointing]

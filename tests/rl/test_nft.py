@@ -7,11 +7,12 @@ from reindrive.diffusion import NoiseLevel
 from reindrive.generators.base import LatentGrid
 from reindrive.render import units as windows
 from reindrive.render.units import Units
+from reindrive.reward.compose import standardised
 from reindrive.reward.pairwise import Verdict
 from reindrive.rl.config import NftConfig, RlConfig
 from reindrive.rl.credit import credit
 from reindrive.rl.losses import trained_sigmas
-from reindrive.rl.nft import advantages, nft_loss, optimality
+from reindrive.rl.nft import nft_loss, optimality
 
 GRID, CELLS = LatentGrid(cell_px=4, frames_per_cell=4, reference_frames=1), torch.Size((4, 2, 4))
 
@@ -37,9 +38,9 @@ def test_the_loss_when_old_differs_is_the_formula_worked_by_hand():
 
 
 def test_rewards_are_centred_scaled_and_clipped():
-    assert_close(optimality(advantages(torch.tensor([0.0, 0.0, 0.2, 0.2]))), torch.tensor([0.4, 0.4, 0.6, 0.6]))
+    assert_close(optimality(standardised(torch.tensor([0.0, 0.0, 0.2, 0.2]))), torch.tensor([0.4, 0.4, 0.6, 0.6]))
     assert optimality(torch.tensor([-9.0, 9])).tolist() == [0, 1]
-    assert optimality(advantages(torch.full((7,), 0.1))).tolist() == [0.5] * 7
+    assert optimality(standardised(torch.full((7,), 0.1))).tolist() == [0.5] * 7
 
 
 @pytest.fixture

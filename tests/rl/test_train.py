@@ -20,7 +20,7 @@ from reindrive.reward.judge import Architecture, Judge
 from reindrive.reward.pairwise import RewardConfig
 from reindrive.rl.config import NftConfig, RlConfig
 from reindrive.rl.credit import Credit
-from reindrive.rl.losses import nft_losses
+from reindrive.rl.losses import nft_passes
 from reindrive.rl.policy import Policy
 from reindrive.rl.rollout import roll_out
 from reindrive.rl.train import train
@@ -118,20 +118,20 @@ def moved(nano, condition, small):
     policy = Policy(nano, small)
     for name, weight in policy.lora.weights.items():
         weight.data += 0.01 * torch.randn(weight.shape, generator=seeded(name))
-    group = roll_out(policy, nano.prepare(condition), 0, small)
+    group = roll_out(policy, nano.prepare(condition), 0, range(4), small)
     cells = group.latents.shape[2:]
     return policy, group, Credit(torch.randn(4, 1, *cells, generator=seeded(0)), torch.ones(cells, dtype=torch.bool))
 
 
 def gradient(policy, group, earned, config):
     policy.generator.network.zero_grad()
-    for loss in nft_losses(policy, group, earned, config):
-        loss.backward()
+    for one in nft_passes(policy, group, earned, config):
+        one().backward()
     return torch.cat([weight.grad.flatten() for weight in policy.lora.weights.values()])
 
 
 def test_micro_batches_do_not_change_the_update_and_all_members_differ(moved, small):
-    whole, split = (gradient(*moved, replace(small, micro_batch=size)) for size in (4, 3))
+    whole, split = (gradient(*moved, replace(small, micro_batch=size)) for size in (4, 1))
     assert (whole - split).norm() < 1e-4 * whole.norm()
     assert len(moved[1].latents.flatten(1).unique(dim=0)) == 4
 
@@ -192,9 +192,7 @@ def test_the_anchor_pulls_background_cells_to_the_starting_model_and_no_others(m
 
 def test_shuffled_rewards_are_the_same_rewards_dealt_to_other_videos(small, monkeypatch, tmp_path):
     dealt = []
-    monkeypatch.setattr(
-        "reindrive.rl.train.nft_losses", lambda _, __, earned, ___: dealt.append(earned.advantage) or []
-    )
+    monkeypatch.setattr("reindrive.rl.step.nft_passes", lambda _, __, earned, ___: dealt.append(earned.advantage) or [])
     for shuffle in (False, True):
         train(replace(small, steps=1, shuffle_rewards=shuffle, output=str(tmp_path / str(shuffle))))
     assert not torch.equal(*dealt)

@@ -21,8 +21,9 @@ def trained(config, stop_at=None, scale=1.0):
         noise = torch.stack([torch.randn(8, generator=generator) for generator in generators])
         return scale * (model(INPUTS[indices]) - INPUTS[indices] - 0.01 * noise).square().mean()
 
-    run.start(model)
-    fit(run, config, len(INPUTS), loss, "test")
+    with run:
+        run.start(model)
+        fit(run, config, len(INPUTS), loss, "test")
     return model.state_dict(), run
 
 
@@ -62,7 +63,7 @@ def test_other_settings_inputs_or_contents_are_refused(config, tmp_path):
 
 
 def test_a_non_finite_gradient_stops_the_run_before_any_checkpoint(config, tmp_path):
-    with pytest.raises(UserError, match="not finite at step 1"):
+    with pytest.raises(UserError, match="not finite in 3 steps in a row, up to step 3"):
         trained(config, scale=torch.nan)
     assert not (tmp_path / "a/checkpoints").exists()
 

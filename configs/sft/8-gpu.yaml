@@ -1,0 +1,16 @@
+# The recipe `paper` on one machine of 8 GPUs, under ZeRO-2. Give --scenes.
+#   torchrun --nproc-per-node 8 -m reindrive sft --config 8-gpu --scenes scenes
+model: Wan-AI/Wan2.1-VACE-1.3B-diffusers
+clip: {frames: 49, height: 480, width: 832}
+train: full
+learning_rate: 1.0e-5
+adam_epsilon: 1.0e-8
+warmup_steps: 0
+batch: 32
+steps: 10000
+clips: {per_scene: 12, variants: 2}
+micro_batch: 1
+gradient_checkpointing: true
+checkpoint_every: 100
+output: runs/paper/sft
+distributed: deepspeed

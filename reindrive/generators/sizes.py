@@ -1,0 +1,62 @@
+"""A model's sizes, from its two small configuration files. Reading them also shows that a hub model can be had."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from diffusers import AutoencoderKLWan, WanVACETransformer3DModel
+
+from reindrive.config.errors import UserError, loading_model
+from reindrive.generators.lora import TARGETS, LoraSize
+from reindrive.scene import Clip
+
+TRAINED_BYTES = 12
+"""A checkpoint holds each trained number and its two Adam moments, in fp32."""
+
+
+@dataclass(frozen=True)
+class ModelSizes:
+    parameters: int
+    width: int
+    lora_per_rank: int
+    channels: int
+    cell_px: int
+    patch: int
+    max_positions: int
+
+    @staticmethod
+    def of(source: str) -> "ModelSizes":
+        with loading_model(source):
+            settings = WanVACETransformer3DModel.load_config(source, subfolder="transformer")
+            vae = AutoencoderKLWan.load_config(source, subfolder="vae")
+            if settings["_class_name"] != WanVACETransformer3DModel.__name__:
+                raise UserError(f"model '{source}' is not Wan2.1-VACE; use one like Wan-AI/Wan2.1-VACE-1.3B-diffusers.")
+            with torch.device("meta"):
+                network = WanVACETransformer3DModel.from_config(settings)
+            adapted = [layer for name, layer in network.named_modules() if name.endswith(tuple(TARGETS))]
+            return ModelSizes(
+                parameters=network.num_parameters(),
+                width=network.proj_out.in_features,
+                lora_per_rank=sum(layer.in_features + layer.out_features for layer in adapted),
+                channels=network.config.in_channels,
+                cell_px=2 ** len(vae["temperal_downsample"]),
+                patch=network.config.patch_size[1],
+                max_positions=network.config.rope_max_seq_len,
+            )
+
+    def latent_shape(self, clip: Clip) -> tuple[int, int, int, int]:
+        return self.channels, (clip.frames - 1) // 4 + 2, clip.height // self.cell_px, clip.width // self.cell_px
+
+    def latent_bytes(self, clip: Clip) -> int:
+        return 2 * math.prod(self.latent_shape(clip))
+
+    def require_fit(self, clip: Clip) -> None:
+        token_px = self.cell_px * self.patch
+        if clip.height % token_px or clip.width % token_px:
+            raise UserError(f"this model needs clip.height and clip.width in multiples of {token_px}.")
+        if max(self.latent_shape(clip)[1], max(clip.height, clip.width) // token_px) > self.max_positions:
+            raise UserError(f"this model has {self.max_positions} positions along each axis; make the clip smaller.")
+
+    def require_rank(self, lora: LoraSize) -> None:
+        if lora.rank > self.width:
+            raise UserError(f"lora.rank is {lora.rank}, and the model is {self.width} wide; use that at most.")
