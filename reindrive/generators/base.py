@@ -65,7 +65,8 @@ class Generator(Protocol):
 
     def encode(self, videos: Tensor, references: Tensor) -> Tensor: ...
 
-    def decode(self, latents: Tensor) -> Tensor: ...
+    def decode(self, latents: Tensor, rounded: bool = True) -> Tensor:
+        """Unrounded videos are fp32, on the same scale."""
 
     def predict(self, noisy: Tensor, timestep: Tensor, prepared: Prepared) -> Tensor: ...
 

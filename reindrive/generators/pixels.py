@@ -8,8 +8,13 @@ def to_signal(videos: Tensor) -> Tensor:
     return videos.permute(0, 4, 1, 2, 3).float() / 127.5 - 1
 
 
-def to_videos(signal: Tensor) -> Tensor:
-    return ((signal.float() + 1) * 127.5).round().clamp(0, 255).byte().permute(0, 2, 3, 4, 1)
+def to_videos(signal: Tensor, rounded: bool = True) -> Tensor:
+    videos = ((signal.float() + 1) * 127.5).clamp(0, 255).permute(0, 2, 3, 4, 1)
+    return to_bytes(videos) if rounded else videos
+
+
+def to_bytes(videos: Tensor) -> Tensor:
+    return videos.round().byte()
 
 
 def use_channels_last(vae: nn.Module) -> None:

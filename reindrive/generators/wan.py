@@ -116,10 +116,10 @@ class WanVace:
         return torch.cat([reference, frames], dim=2)
 
     @torch.no_grad()
-    def decode(self, latents: Tensor) -> Tensor:
+    def decode(self, latents: Tensor, rounded: bool = True) -> Tensor:
         mean, deviation = self._statistics()
         parts = (latents[:, :, self.grid.reference_frames :] * deviation + mean).split(self.compute.micro_batch)
-        return torch.cat([to_videos(self._decode(part)) for part in parts])
+        return torch.cat([to_videos(self._decode(part), rounded) for part in parts])
 
     def solve(self, noise: Tensor, prepared: Prepared, steps: int) -> Tensor:
         size = self.compute.micro_batch

@@ -14,10 +14,11 @@ from torch import Tensor
 from reindrive.config.seeds import epoch_order, seeded
 from reindrive.config.stopwatch import Stopwatch
 from reindrive.generators.base import Prepared
+from reindrive.generators.pixels import to_bytes
 from reindrive.metrics.signals import Signals, diversity
 from reindrive.render import Condition
 from reindrive.reward.compose import build_reward
-from reindrive.reward.pairwise import PairwiseReward
+from reindrive.reward.pairwise import JUDGE, PairwiseReward
 from reindrive.rl.config import RlConfig
 from reindrive.rl.credit import Credit, credit
 from reindrive.rl.losses import idle_pass, nft_passes
@@ -33,6 +34,9 @@ class Trainer:
         self.run, self.policy, self.judge, self.conditions, self.config = run, policy, judge, conditions, config
         self.reward = build_reward(config.reward, judge)
         self.on_first_group: Callable[[Tensor, int], None] = lambda videos, index: None
+        # A pixel that rounds the other way can tip a verdict over its threshold, and runs that should agree then part.
+        # That matters only in fp32, and a user's own reward is promised uint8.
+        self._rounded = config.dtype != torch.float32 or set(config.reward.terms) != {JUDGE}
         self._prepared: dict[int, Prepared] = {}
         run.start(policy.generator.network, also_saved={f"old.{name}": value for name, value in policy.old.items()})
 
@@ -43,7 +47,7 @@ class Trainer:
             with clock("rollout"):
                 groups = [roll_out(policy, self.prepared(n), n, members, config) for n, members in wave.items()]
             with clock("decode"):
-                videos = [policy.generator.decode(group.latents) for group in groups]
+                videos = [policy.generator.decode(group.latents, self._rounded) for group in groups]
             with clock("reward"):
                 credits = self._score(groups, videos)
                 statistics += self._statistics(groups, videos, credits)
@@ -79,9 +83,10 @@ class Trainer:
         ranks, config = self.run.ranks, self.config
         parts = [(g, own, self.conditions[self._index(g.number)]) for g, own in zip(groups, videos, strict=True)]
         if groups and groups[0].number == 0 and ranks.is_main:
-            self.on_first_group(videos[0], self._index(0))
+            self.on_first_group(to_bytes(videos[0]), self._index(0))
         # A detector reads only a group's first video, so the rank that has it finds the units for all.
-        units = dict(ranks.joined([(g.number, self.judge.units(v[0], c)) for g, v, c in parts if 0 in g.members]))
+        found = [(g.number, self.judge.units(to_bytes(v[0]), c)) for g, v, c in parts if 0 in g.members]
+        units = dict(ranks.joined(found))
         features = ranks.joined([(g.number, self.reward.features(v, c, units[g.number])) for g, v, c in parts])
         credits = []
         for group in groups:

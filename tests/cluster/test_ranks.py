@@ -67,7 +67,7 @@ def test_two_ranks_give_the_adapter_and_the_evaluation_of_one_process(ranked, un
     assert theirs["tied_groups"] == 0
 
 
-@pytest.mark.parametrize("size", [1, 5])
+@pytest.mark.parametrize("size", [1, 3])
 def test_so_does_any_micro_batch(rl, unbroken, tmp_path, size):
     assert main([*rl.split(), "--output", str(tmp_path), "--micro_batch", str(size)]) == 0
     print(size, distance(tmp_path, unbroken))
@@ -95,9 +95,8 @@ def test_fine_tuning_is_the_same_under_ddp_zero_2_and_a_resumed_zero_3(commands,
     start = torch.cat([value.flatten() for _, value in sorted(nano.network.state_dict().items())])
     update = flat(tmp_path / SFT_WEIGHTS) - start
     for name in ("sft-ddp", "sft-zero2", "sft-zero3"):
-        print(name, (flat(ranked / name / SFT_WEIGHTS) - start - update).norm() / update.norm())
-        assert (flat(ranked / name / SFT_WEIGHTS) - start - update).norm() < 1e-2 * update.norm()
-        assert (flat(ranked / name / SFT_WEIGHTS) - start - update).norm() < 1e-4 * start.norm()
+        print(name, miss := (flat(ranked / name / SFT_WEIGHTS) - start - update).norm() / update.norm())
+        assert miss < 1e-4
     assert len(list((ranked / "cache").iterdir())) == 2
 
 
