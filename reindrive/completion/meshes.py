@@ -1,5 +1,7 @@
 """Vehicles to train and measure on: mesh files, or the synthetic world's."""
 
+import codecs
+import io
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -77,7 +79,9 @@ def read_triangles(source: str, axes: Axes) -> Tensor:
     import trimesh
 
     with reading(source, "Export it again, or remove it.", TypeError, AttributeError, AssertionError):
-        corners = np.array(trimesh.load_mesh(source, process=False, skip_materials=True).triangles)
+        # From bytes, so that no material or texture is opened. A byte-order mark would cost the first vertex.
+        file = io.BytesIO(Path(source).read_bytes().removeprefix(codecs.BOM_UTF8))
+        corners = np.array(trimesh.load_mesh(file, Path(source).suffix.lower()[1:], process=False).triangles)
     triangles = torch.from_numpy(corners).view(-1, 3, 3) @ axes.box_from_mesh.double().T
     if not triangles.isfinite().all() or not area_vectors(triangles).any():
         raise UserError(f"{source} has no faces, or a vertex that is not a number; export it again, or remove it.")

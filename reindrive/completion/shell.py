@@ -17,9 +17,11 @@ from reindrive.config.seeds import seeded
 
 WIDEST_GAP = 0.13
 """As a share of the vehicle's length. The skin spans narrower gaps, and follows wider hollows."""
-DEEPEST_DENT_M = 0.3
-"""An observed point further under the skin is a seat, seen through a window."""
-DENT_POINTS, DENT_VERTICES = 2048, 4
+FIT_WITHIN_M = 0.3
+"""An observed point further from the skin is a stray, or a seat that was seen through a window."""
+FIT_DEVIATIONS = 1.5
+"""Fusion smears a surface. A shallower skin hides its colours, and a deeper one leaves gaps along the outline."""
+FIT_POINTS, FIT_VERTICES = 4096, 3
 MAX_POINTS = 300_000
 
 
@@ -35,7 +37,7 @@ class Shell:
     @staticmethod
     @torch.no_grad()
     def around(observed: Tensor, coloured: Tensor, size_m: Tensor, network: AdaPoinTr) -> "Shell":
-        """The shell that `network` predicts from `observed` [N, 3], dented so as to pass under `coloured` [M, 3]."""
+        """The shell that `network` predicts from `observed` [N, 3], moved so as to pass under `coloured` [M, 3]."""
         sizes = network.architecture
         scale = sizes.scale(size_m)
         given = observed[resampled(len(observed), sizes.input_points, seeded("completion"))] * scale
@@ -43,7 +45,7 @@ class Shell:
         vertices = vertices.clamp(-size_m / 2, size_m / 2)  # or a wheel could sink into the road
         faces = outer_faces(vertices / size_m * torch.tensor(TYPICAL_BOX), WIDEST_GAP * TYPICAL_BOX[0])
         used, faces = faces.unique(return_inverse=True)
-        vertices, covered = _dented(vertices[used], coloured, size_m)
+        vertices, covered = _fitted(vertices[used], coloured, size_m)
         return Shell(vertices, faces, -normalize(vertices / size_m**2) * covered[:, None])
 
     def points(self, spacing_m: float, clearance_m: float) -> Tensor:
@@ -69,14 +71,17 @@ def outer_faces(points: Tensor, widest_gap: float) -> Tensor:
     return torch.from_numpy(faces[beyond == outside if leaked else ~flooded[own] & flooded[beyond]]).long()
 
 
-def _dented(vertices: Tensor, coloured: Tensor, size_m: Tensor) -> tuple[Tensor, Tensor]:
-    """The vertices, each drawn toward the centre until no coloured point near it is deeper, and which have one."""
+def _fitted(vertices: Tensor, coloured: Tensor, size_m: Tensor) -> tuple[Tensor, Tensor]:
+    """The vertices, moved toward or from the centre to lie just under the coloured points, and which have any."""
     if not len(coloured):
         return vertices, torch.zeros(len(vertices), dtype=torch.bool)
-    coloured = coloured[resampled(len(coloured), min(len(coloured), DENT_POINTS), seeded("dents"))]
+    coloured = coloured[resampled(len(coloured), min(len(coloured), FIT_POINTS), seeded("fit"))]
     skin, paint = vertices / size_m, coloured / size_m
-    near = nearest(normalize(paint)[None], normalize(skin)[None], DENT_VERTICES)[0]
-    shrink = paint.norm(dim=1, keepdim=True) / skin.norm(dim=1)[near]
-    shallow = (1 - shrink) * vertices.norm(dim=1)[near] < DEEPEST_DENT_M
-    least = torch.full((len(vertices),), torch.inf).scatter_reduce(0, near[shallow], shrink[shallow], "amin")
-    return vertices * least.clamp(max=1)[:, None], least.isfinite()
+    near = nearest(normalize(paint)[None], normalize(skin)[None], FIT_VERTICES)[0]
+    above_m = (paint.norm(dim=1, keepdim=True) / skin.norm(dim=1)[near] - 1) * vertices.norm(dim=1)[near]
+    on_skin = above_m.abs() < FIT_WITHIN_M
+    near, above_m = near[on_skin], above_m[on_skin]
+    counts = near.bincount(minlength=len(vertices))
+    mean = torch.zeros(len(vertices)).index_add(0, near, above_m) / counts.clamp(min=1)
+    variance = torch.zeros(len(vertices)).index_add(0, near, (above_m - mean[near]) ** 2) / counts.clamp(min=1)
+    return vertices + normalize(vertices) * (mean - FIT_DEVIATIONS * variance.sqrt())[:, None], counts > 0

@@ -16,9 +16,9 @@ from reindrive.geometry.camera import NEAR_M
 from reindrive.scene import Actor, Points, Scene, Shot
 from reindrive.scene.scene import POINT_RADIUS
 
-DEFAULT_COMPLETION = "mirror"
+DEFAULT_COMPLETION = "nano"
 WITHOUT_WEIGHTS = ("none", "mirror")
-MIN_HEIGHT_PX = 6
+MIN_HEIGHT_PX = 8
 """A vehicle that is never drawn taller keeps its mirrored points."""
 NEAREST_M = 2.0
 """A vehicle that comes closer gets no denser."""
