@@ -1,6 +1,7 @@
 """AdaPoinTr (Yu et al., 2023) in plain torch: a transformer from part of a shape's surface to all of it."""
 
 from dataclasses import asdict, dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -140,7 +141,7 @@ class AdaPoinTr(nn.Module):
         self.architecture = sizes = architecture
         width, summary, edge = sizes.width, sizes.summary_width, sizes.edge_width
         channels = (3, edge // 4, edge // 2, edge // 2, edge)
-        self.edges = nn.ModuleList(EdgeConvolution(*channels[i : i + 2], sizes.neighbours) for i in range(4))
+        self.edges = nn.ModuleList(EdgeConvolution(a, b, sizes.neighbours) for a, b in pairwise(channels))
         self.embed, self.place = _mlp(edge, width, width), _mlp(3, width, width)
         self.encoder = nn.ModuleList(Layer(width, sizes.heads, i == 0, False) for i in range(sizes.encoder_layers))
         self.summarise = nn.Sequential(nn.LayerNorm(width), *_mlp(width, summary, summary))

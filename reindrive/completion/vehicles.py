@@ -68,7 +68,7 @@ def completion_digest(completion: str) -> str:
 def load_completer(completion: str) -> Completer | None:
     """Each model is loaded once in a process."""
     folder = find_completion(completion)
-    return folder and _load(folder, digest_of(folder))
+    return _load(folder, digest_of(folder)) if folder else None
 
 
 @lru_cache(maxsize=2)

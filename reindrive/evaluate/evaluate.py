@@ -156,5 +156,7 @@ def show(result: dict[str, Any]) -> None:
         for metric in protocol["metrics"].values():
             numbers = ("-" if metric[column] is None else f"{metric[column]:.4g}" for column in (*columns, "value"))
             substitute = metric["substitute_for"] and f"{metric['network']}; not {metric['substitute_for']}"
-            table.add_row(metric["title"], *numbers, "; ".join(filter(None, (substitute, metric["reason"]))))
+            partly = "" if metric["value"] is None else f"of {metric['videos']} videos, as "
+            reason = metric["reason"] and partly + metric["reason"]
+            table.add_row(metric["title"], *numbers, "; ".join(filter(None, (substitute, reason))))
         console.print(table)

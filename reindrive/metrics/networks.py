@@ -40,7 +40,7 @@ class NetworkChoices:
     interpolator: str = "blend"
     """Rebuilds frames. Motion smoothness is defined by AMT-S, which you plug in; `blend` averages the neighbours."""
     consistency: str = "resnet18.a1_in1k"
-    """Embeds frames to compare them in time. Background consistency is defined by `clip`; any timm model substitutes."""
+    """Embeds frames to compare in time. Background consistency is defined by `clip`; any timm model substitutes."""
     quality: str = "sharpness"
     """Scores frames. Image quality is defined by `musiq`; `sharpness` is a filter."""
 
@@ -60,16 +60,13 @@ def find_networks(choices: NetworkChoices) -> dict[str, Callable[[torch.device],
 
 def _find(role: str, name: str) -> Callable[[torch.device], Network]:
     option, word = f"networks.{role}", name.strip().lower()
-    standard = {"distribution": {"inception": _inception}, "consistency": {"clip": partial(_timm, CLIP, head=True)}}
-    standard["quality"] = {"musiq": _musiq}
-    filters: dict[str, Any] = {"lanes": {"ridges": bright_ridges}, "interpolator": {"blend": blend}}
-    filters["quality"] = {"sharpness": sharpness}
+    standard, filters = STANDARD.get(role, {}), FILTERS.get(role, {})
     if word == "none":
         return lambda _: Network(word, None, why_missing=f"{option} is none")
-    if word in filters.get(role, {}):
-        return lambda _: Network(word, filters[role][word])
-    if word in standard.get(role, {}):
-        return partial(_load, role, word, standard[role][word], True)
+    if word in filters:
+        return lambda _: Network(word, filters[word])
+    if word in standard:
+        return partial(_load, role, word, standard[word], True)
     if all(part.replace(".", "_").isidentifier() for part in name.partition(":")[::2]):
         function = _imported(option, name)
         return lambda _: Network(name, function, getattr(function, "is_standard", False) is True)
@@ -81,7 +78,7 @@ def _find(role: str, name: str) -> Callable[[torch.device], Network]:
     if takes_timm and (":" in name or timm.is_model(name.removeprefix("timm/"))):
         return partial(_load, role, name, partial(_timm, name.removeprefix("timm/")), False)
     others = " Or give a timm model or module:name." if takes_timm else " Or give module:name."
-    raise UserError(unknown(option, name, [*standard.get(role, {}), *filters.get(role, {}), "none"]) + others)
+    raise UserError(unknown(option, name, [*standard, *filters, "none"]) + others)
 
 
 def _load(
@@ -127,7 +124,7 @@ def _timm(name: str, device: torch.device, head: bool = False) -> Function:
 
 
 def _inception(device: torch.device) -> Function:
-    extractors = _optional("torch_fidelity.feature_extractor_inceptionv3", "inception", "torch-fidelity")
+    extractors = _optional("torch_fidelity.feature_extractor_inceptionv3", "inception", "'.[fid]'  # in the checkout")
     with reading(
         "FID's Inception weights", "Check your connection, or copy them into torch's hub cache.", RuntimeError
     ):
@@ -153,3 +150,15 @@ def _optional(module: str, name: str, package: str) -> Any:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise UserError(f"{name} needs another package; run: pip install {package}") from error
+
+
+STANDARD: dict[str, dict[str, Callable[[torch.device], Function]]] = {
+    "distribution": {"inception": _inception},
+    "consistency": {"clip": partial(_timm, CLIP, head=True)},
+    "quality": {"musiq": _musiq},
+}
+FILTERS: dict[str, dict[str, Function]] = {
+    "lanes": {"ridges": bright_ridges},
+    "interpolator": {"blend": blend},
+    "quality": {"sharpness": sharpness},
+}

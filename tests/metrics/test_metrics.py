@@ -21,6 +21,7 @@ from reindrive.metrics.networks import NetworkChoices, find_networks
 from reindrive.metrics.true_error import TrueError
 from reindrive.metrics.truth import true_errors
 from reindrive.render.units import Units
+from reindrive.scene import Clip, Shot
 from reindrive.scene.labels import Labels
 
 CPU = torch.device("cpu")
@@ -60,6 +61,14 @@ def test_only_whole_vehicles_count_and_they_are_matched_at_480_by_320(labels, tr
         return [torch.tensor([[120.0, 80, 240, 160]])]
 
     assert agent_ious(truth, labels, detector, [0]).tolist() == pytest.approx([1])
+
+
+def test_a_real_detector_finds_a_recorded_drives_cars_where_its_boxes_are(kitti):
+    shot, actors = Shot.of(kitti, Clip(1, 480, 832), start=16), len(kitti.actors)
+    labels = Labels.of(kitti, shot, torch.zeros(1, actors, 4), torch.zeros(1, actors))
+    detector, video = network("detector", NetworkChoices.detector).run, shot.recorded_video(kitti)
+    right, flipped = (agent_ious(shown, labels, detector, [0]).mean() for shown in (video, video.flip(2)))
+    assert right > 0.5 > 5 * flipped
 
 
 def test_a_map_line_is_drawn_20_of_1280_rows_thick_up_to_75_metres(labels):
