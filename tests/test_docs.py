@@ -1,14 +1,19 @@
 import json
 import re
 import shlex
+import textwrap
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from pycocotools.coco import COCO
 from safetensors.torch import load_file
 
 from reindrive.data_builders import triplets
 from reindrive.media import read_video
 from reindrive.nano import train
+from reindrive.scene.edits import EDITS
+from reindrive.scene.scenarios import read_scenarios
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -22,7 +27,7 @@ def test_the_kitti_tutorial_runs_as_written(data, cli, tmp_path):
     (tmp_path / "scenarios.yaml").write_text(blocks("kitti.md", "yaml")[0])
     for line in "".join(blocks("kitti.md", "sh")).splitlines():
         cli(*shlex.split(line)[1:])
-    for name in ("spin", "ego-left"):
+    for name in ("spin", "drift-1", "drift-2", "cyclist"):
         assert read_video(tmp_path / f"previews/{name}.mp4").shape == (9, 480, 832, 3)
         assert read_video(tmp_path / f"videos/{name}.mp4").shape == (9, 64, 112, 3)
     assert json.loads((tmp_path / "runs/judge/judge.json").read_text())["scores"]["accuracy"] > 0.7
@@ -30,6 +35,21 @@ def test_the_kitti_tutorial_runs_as_written(data, cli, tmp_path):
     assert set(summary["after"]) == {"win_probability"}
     assert summary["model"] == str(tmp_path / "runs/sft/model")
     assert all(w.any() for w in load_file(tmp_path / "runs/rl/adapter/pytorch_lora_weights.safetensors").values())
+    coco = COCO(tmp_path / "videos/coco.json")
+    assert len(coco.imgs) == 36 and all((tmp_path / "videos" / i["file_name"]).is_file() for i in coco.imgs.values())
+    added = Counter(coco.cats[box["category_id"]]["name"] for box in coco.anns.values() if box["actor_id"] == "new-1")
+    assert added == {"car": 18, "cyclist": 9}
+    evaluation = json.loads((tmp_path / "runs/evaluation/evaluation.json").read_text())
+    assert [video["scenario"] for video in evaluation["protocols"]["scenarios"]["videos"]] == ["cyclist"]
+    assert "<video" in (tmp_path / "runs/evaluation/report.html").read_text()
+
+
+def test_the_examples_of_scenarios_are_valid(tmp_path):
+    for example in blocks("scenarios.md", "yaml"):
+        head = "" if example.startswith("scenarios") else "scenarios:\n- name: a\n  scene: b\n  edits:\n"
+        (tmp_path / "set.yaml").write_text(head + textwrap.indent(example, "  "))
+        assert read_scenarios(str(tmp_path / "set.yaml"))
+    assert set(re.findall(r"^\| `(\w+)` \|", (DOCS / "scenarios.md").read_text(), re.MULTILINE)) >= set(EDITS)
 
 
 def test_retraining_gives_a_model_and_a_judge_that_rl_takes(cli, scenarios, monkeypatch):
