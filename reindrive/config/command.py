@@ -15,13 +15,14 @@ from typing import Any, NoReturn, get_args, get_type_hints
 import jsonargparse
 import yaml
 
-from reindrive.config.console import say
+from reindrive.config.console import IS_MAIN, say
 from reindrive.config.errors import UserError, unknown
 from reindrive.config.files import find_config
 from reindrive.config.nodes import as_word
+from reindrive.config.ranks import RankLost
 from reindrive.config.recipes import read_recipe, settings_of
 
-USER_ERROR, INTERRUPTED = 2, 130
+FAILED, USER_ERROR, INTERRUPTED = 1, 2, 130
 
 
 def positional(description: str) -> Any:
@@ -58,14 +59,17 @@ def run_command(
         with redirect_stdout(sys.stderr):
             result = function(config)
     except UserError as error:
-        say(f"error: {error}")
+        print(f"error: {error}", file=sys.stderr)  # on every rank, since it may be one rank's alone
         return USER_ERROR
+    except RankLost as error:
+        print(f"error: {error}", file=sys.stderr)
+        return FAILED
     except KeyboardInterrupt:
         say("Interrupted.")
         return INTERRUPTED
-    if as_json:
+    if IS_MAIN and as_json:
         print(json.dumps(result))
-    elif show:
+    elif IS_MAIN and show:
         show(result)
     return 0
 

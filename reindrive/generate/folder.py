@@ -18,7 +18,7 @@ from typing import Any
 from torch import Tensor
 
 from reindrive.config.errors import UserError, reading
-from reindrive.config.files import FORMAT_VERSIONS, make_folder, read_manifest, staged, write_manifest, write_text
+from reindrive.config.files import FORMAT_VERSIONS, SCRATCH, read_manifest, staged, write_manifest, write_text
 from reindrive.data_builders.cases import Plan
 from reindrive.generate.records import Record, image_name, write_coco
 from reindrive.media import to_pil, write_video
@@ -66,7 +66,8 @@ class VideoFolder:
 
     def begin(self, stale: Sequence[str]) -> None:
         """Delete the `stale` videos and any of other settings, so that a run that stops leaves no mixture."""
-        make_folder(self.path)
+        for left_by_a_kill in [*self.path.glob(f"{SCRATCH}*"), *self.path.glob(f"images/{SCRATCH}*")]:
+            shutil.rmtree(left_by_a_kill, ignore_errors=True)
         (self.path / COCO).unlink(missing_ok=True)
         for name in self.names() if self._changes() else set(self.names()) & set(stale):
             self.video(name).unlink(missing_ok=True)

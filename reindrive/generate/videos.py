@@ -1,5 +1,7 @@
 """`reindrive generate`."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -7,7 +9,8 @@ from typing import Any
 from reindrive.completion import completion_digest
 from reindrive.config.console import progress, say
 from reindrive.config.errors import UserError, require_at_least
-from reindrive.config.files import digest_of
+from reindrive.config.files import digest_of, locked
+from reindrive.config.ranks import join_ranks
 from reindrive.data_builders.cases import CaseConfig, Plan, ScenarioConfig, plan_cases, stream_cases
 from reindrive.generate.folder import VideoFolder, digest_file
 from reindrive.generate.model import ChosenModel, ModelConfig
@@ -56,36 +59,46 @@ class GenerateConfig(ModelConfig, ScenarioConfig):
 def generate(config: GenerateConfig) -> dict[str, Any]:
     """Return the paths of the `videos` and their `labels`, in the order of the scenarios, the path of the `coco` file,
     and how many videos were `generated` now and `kept` from before."""
-    model = ChosenModel.of(config)
+    ranks, model = join_ranks(config.torch_device), ChosenModel.of(config)
     cases = config.at_size(_whole_clip(model.clip, config.frames))
     folder = VideoFolder(Path(config.output).expanduser(), _settings(config, model, cases.clip))
-    plans = plan_cases(cases)
+    plans = ranks.on_main(lambda: plan_cases(cases))
     _require_judgeable(config, plans)
-    folder.check(plans, config.overwrite)
-    waiting = [plan for plan in plans if not folder.is_finished(plan)]
-    if kept := len(plans) - len(waiting):
-        say(f"Keeping {kept} finished videos")
-    if again := len({plan.scenario.name for plan in waiting} & set(folder.names())):
-        say(f"Replacing {again} videos that were damaged, or made of another scenario, scene or setting")
-    # Loaded before anything is deleted, so that a model that fails to load costs no video.
-    sampler = _load_sampler(config, model) if waiting else None
-    folder.begin(stale=[plan.scenario.name for plan in waiting])
-    if sampler:
-        write_videos(waiting, cases, sampler, folder, config.seed)
-    names = [plan.scenario.name for plan in plans]
+    with ExitStack() as held:
+        waiting = ranks.on_main(lambda: _claim(folder, plans, config.overwrite, held))
+        # Loaded before anything is deleted, so that a model that fails to load costs no video.
+        sampler = _load_sampler(config, model) if ranks.share(waiting) else None
+        ranks.on_main(lambda: folder.begin(stale=[plan.scenario.name for plan in waiting]))
+        if sampler:
+            _write_videos(ranks.share(waiting), cases, sampler, folder, config.seed)
+        ranks.gather(None)
+        names = [plan.scenario.name for plan in plans]
+        coco = ranks.on_main(lambda: folder.write_coco(names))
     if others := sorted(set(folder.names()) - set(names)):
         say(f"{len(others)} videos of other scenarios, such as {folder.video(others[0])}, are left out of coco.json")
     return {
         "videos": [str(folder.video(name)) for name in names],
         "labels": [str(folder.labels(name)) for name in names],
-        "coco": str(folder.write_coco(names)),
+        "coco": str(coco),
         "generated": len(waiting),
-        "kept": kept,
+        "kept": len(plans) - len(waiting),
     }
 
 
-def write_videos(plans: list[Plan], cases: CaseConfig, sampler: Sampler, folder: VideoFolder, seed: int) -> None:
-    """Each video depends on its own plan alone, so several processes may each take a share of the plans."""
+def _claim(folder: VideoFolder, plans: list[Plan], overwrite: bool, held: ExitStack) -> list[Plan]:
+    """Lock the folder, and return the plans that it has no finished video of."""
+    held.enter_context(locked(folder.path))
+    folder.check(plans, overwrite)
+    waiting = [plan for plan in plans if not folder.is_finished(plan)]
+    if kept := len(plans) - len(waiting):
+        say(f"Keeping {kept} finished videos")
+    if again := len({plan.scenario.name for plan in waiting} & set(folder.names())):
+        say(f"Replacing {again} videos that were damaged, or made of another scenario, scene or setting")
+    return waiting
+
+
+def _write_videos(plans: Sequence[Plan], cases: CaseConfig, sampler: Sampler, folder: VideoFolder, seed: int) -> None:
+    """Each video depends on its own plan alone, so the number of ranks changes none."""
     for plan, case in progress(stream_cases(cases, plans), "Generating", len(plans)):
         name = case.scenario.name
         video, windows = sampler(case.condition, seed, name)

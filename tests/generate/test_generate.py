@@ -38,7 +38,7 @@ def run(cli):
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {path: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
 
 
 def test_a_second_run_keeps_what_is_finished_and_redoes_what_changed(run, write_set, tmp_path, monkeypatch):
