@@ -60,9 +60,14 @@ def train(config: CompletionConfig) -> dict[str, Any]:
         with config.autocast():
             return network.loss(observed, truth, jitter.to(device))
 
-    run.start(network)
-    fit(run, config, len(surfaces) - held_out, loss, "Completion")
-    scores = chamfer_scores(Completer(network), surfaces[:held_out], views=2)
-    network.save(run.folder, scores)
+    def export() -> dict[str, Any]:
+        measured = chamfer_scores(Completer(network), surfaces[:held_out], views=2)
+        network.save(run.folder, measured)
+        return measured
+
+    with run:
+        run.start(network)
+        fit(run, config, len(surfaces) - held_out, loss, "Completion")
+        scores = run.ranks.on_main(export)
     say(f"Wrote {run.folder}")
     return {"completion": str(run.folder), **scores}

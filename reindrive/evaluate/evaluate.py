@@ -15,6 +15,7 @@ from reindrive.config.command import several
 from reindrive.config.console import progress, say
 from reindrive.config.errors import UserError, require_at_least, unknown
 from reindrive.config.files import make_folder, write_text
+from reindrive.config.ranks import Ranks, join_ranks
 from reindrive.data_builders.cases import Case, ScenarioConfig, plan_cases, stream_cases
 from reindrive.evaluate.meter import Meter, Tally
 from reindrive.evaluate.protocols import EGO_FRAMES, PROTOCOLS, survey
@@ -66,10 +67,9 @@ class EvaluateConfig(ModelConfig, ScenarioConfig):
 @torch.no_grad()
 def evaluate(config: EvaluateConfig) -> dict[str, Any]:
     """Return what `evaluation.json` holds: under `protocols`, each one's `metrics` and the scores of its `videos`."""
+    ranks = join_ranks(config.torch_device)
     folder, chosen, loaders = Path(config.output).expanduser(), ChosenModel.of(config), find_networks(config.networks)
-    models = {"Model": chosen}
-    if config.baseline or chosen.adapter:
-        models["Baseline"] = replace(chosen, source=find_model(config.baseline or chosen.source), adapter=None)
+    models = _models(chosen, config.baseline)
     rewarding = RewardConfig(units=config.units, min_size_px=config.min_size_px)
     find_judge(config.judge)
     if (folder / REPORT).exists() and not (folder / RESULTS).exists():
@@ -86,9 +86,10 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
     samplers = {name: Sampler(m.load(config), m.clip.frames, m.solver_steps) for name, m in models.items()}
     protocols, comparisons = {}, []
     for name in dict.fromkeys(map(str.lower, config.protocols)):
-        streamed = (case for _, case in stream_cases(cases, surveyed.plans[name], with_truth=True))
-        counted = progress(streamed, f"Evaluating {name}", len(surveyed.plans[name]))
-        measured, shown = _run_protocol(name, counted, samplers, meter, config.samples)
+        mine = ranks.share(surveyed.plans[name])
+        streamed = (case for _, case in stream_cases(cases, mine, with_truth=True))
+        counted = progress(streamed, f"Evaluating {name}", len(mine))
+        measured, shown = _run_protocol(name, counted, samplers, meter, config.samples, ranks)
         protocols[name] = {"description": PROTOCOLS[name], "left_out": surveyed.left_out[name], **measured}
         comparisons += shown
 
@@ -107,14 +108,20 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
         "detected_frames": min(config.detected_frames, chosen.clip.frames),
         "protocols": protocols,
     }
-    write_text(folder / RESULTS, json.dumps(result, indent=1))
-    write_page(folder / REPORT, "evaluation.html", result=result, comparisons=comparisons)
+    ranks.on_main(lambda: write_text(folder / RESULTS, json.dumps(result, indent=1)))
+    ranks.on_main(lambda: write_page(folder / REPORT, "evaluation.html", result=result, comparisons=comparisons))
     say(f"Wrote {folder / REPORT}")
     return result
 
 
+def _models(chosen: ChosenModel, baseline: str | None) -> dict[str, ChosenModel]:
+    if not (baseline or chosen.adapter):
+        return {"Model": chosen}
+    return {"Model": chosen, "Baseline": replace(chosen, source=find_model(baseline or chosen.source), adapter=None)}
+
+
 def _run_protocol(
-    name: str, cases: Iterator[Case], samplers: dict[str, Sampler], meter: Meter, samples: int
+    name: str, cases: Iterator[Case], samplers: dict[str, Sampler], meter: Meter, samples: int, ranks: Ranks
 ) -> tuple[dict[str, Any], list[Comparison]]:
     tallies = {model: Tally() for model in samplers}
     rows: list[dict[str, Any]] = []
@@ -130,6 +137,7 @@ def _run_protocol(
             rows.append(row | {"baseline_scores": scores.get("Baseline")})
             if not draw and len(shown) < SHOWN_PER_PROTOCOL:
                 shown.append(_comparison(name, case, videos))
+    rows, tallies = ranks.joined(rows), {model: Tally.join(ranks.gather(tally)) for model, tally in tallies.items()}
     metrics = meter.summarise(tallies["Model"], tallies.get("Baseline")) if rows else {}
     return {"metrics": metrics, "videos": rows}, shown
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from statistics import fmean
 from typing import Any
 
@@ -34,6 +35,14 @@ class Tally:
     values: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     reasons: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     features: list[Tensor] = field(default_factory=list)
+
+    @staticmethod
+    def join(parts: list["Tally"]) -> "Tally":
+        whole = Tally(features=[features for part in parts for features in part.features])
+        for part, metric in product(parts, METRICS):
+            whole.values[metric.key] += part.values[metric.key]
+            whole.reasons[metric.key] += part.reasons[metric.key]
+        return whole
 
 
 @dataclass
