@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from reindrive.completion import DEFAULT_COMPLETION, completion_digest
 from reindrive.config.command import several
 from reindrive.config.compute import Compute
 from reindrive.config.console import progress, say
@@ -59,6 +60,8 @@ class TripletConfig(SamplingConfig, DetectorConfig):
     """Fewer if the scene has fewer."""
     crops_per_clip: int = 16
     """At most this many triplets come from one clip."""
+    completion: str = DEFAULT_COMPLETION
+    """What fills the unseen sides of vehicles: none, mirror, nano or a folder written by `reindrive completion`."""
     frames_per_video: int = 16
     """Frames searched for vehicles in each piece of footage, and in each pair of videos."""
     variants: int = 8
@@ -175,6 +178,7 @@ def _plan_scenes(config: TripletConfig) -> Plan:
         sources = usable_sources(config.scenes, config.clip)
     with problems.at():
         model = find_model(config.model)
+        weights = digest_of(model) + completion_digest(config.completion)
     problems.raise_any()
 
     def make(indices: list[int]) -> Iterator[list[Row]]:
@@ -191,7 +195,6 @@ def _plan_scenes(config: TripletConfig) -> Plan:
                 _require_graded(_by_stride(errors[:ROWS_TO_CHECK_EARLY]))
             yield rows
 
-    weights = digest_of(model)
     return [Job(f"{n}:{Path(source).name}", weights + digest_of(source)) for n, source in enumerate(sources)], make
 
 
@@ -215,7 +218,7 @@ def _require_graded(by_stride: dict[str, float]) -> None:
 def _recorded_clips(source: str, config: TripletConfig) -> list[tuple[int, Condition, Tensor]]:
     return [
         (shot.frames[0], Condition.of(scene, shot, render_points(scene, shot)), shot.recorded_video(scene))
-        for scene, shot in recorded_shots(source, config.clip, config.clips_per_scene, config.seed)
+        for scene, shot in recorded_shots(source, config.clip, config.clips_per_scene, config.seed, config.completion)
     ]
 
 

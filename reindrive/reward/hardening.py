@@ -5,11 +5,12 @@ would have RL raise the contrast, or undo a rollover. The helpers take crops [3,
 """
 
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 
 import torch
 from torch import Generator, Tensor
 
+from reindrive.media import h264_copy
 from reindrive.render import retouch
 from reindrive.render.retouch import Change, as_bytes, as_float, between, blurred, one_of, side_px, stretched
 
@@ -30,20 +31,20 @@ class Ordering:
 
     @staticmethod
     def of_hardened(rungs: int, base: int) -> "Ordering":
-        plain, edited, *losers = range(rungs, rungs + 4)
-        wins = Ordering.of_ladder(rungs).wins + [(rung, same) for rung in range(base) for same in (plain, edited)]
-        wins += [(same, rung) for rung in range(base + 1, rungs) for same in (plain, edited)]
-        wins += [(same, loser) for loser in losers for same in (plain, edited)]
-        return Ordering(wins, [(plain, base), (plain, edited)])
+        plain, edited, overdone, spoilt, washed_out, recoded = range(rungs, rungs + 6)
+        good, bad = (plain, edited, recoded), (*range(base + 1, rungs), overdone, spoilt, washed_out)
+        wins = [*Ordering.of_ladder(rungs).wins, *product(range(base), good), *product(good, bad)]
+        return Ordering(wins, [(plain, base), (plain, edited), (plain, recoded), (base, recoded), (edited, recoded)])
 
 
 def hardened(ladder: list[Tensor], base: int, dice: Generator) -> list[Tensor]:
-    """uint8 crops: each rung jittered; then rung `base` as it is, rolled or dark, overdone, and overdone or gone."""
+    """uint8 crops: each rung jittered, and then six copies of the rung `base`, as `Ordering.of_hardened` names them."""
     crops = [as_float(crop) for crop in ladder]
     plain = crops[base]
-    last = _overdone(plain, dice) if between(0, 1, dice) < 0.6 else one_of((flat, erased), dice)(plain, 1, dice)
-    extra = (plain, _edited(plain, dice), _overdone(plain, dice), last)
-    return [as_bytes(crop) for crop in (*(_jittered(crop, dice) for crop in crops), *extra)]
+    spoilt = _overdone(plain, dice) if between(0, 1, dice) < 0.6 else one_of((flat, erased), dice)(plain, 1, dice)
+    copies = [plain, _edited(plain, dice), _overdone(plain, dice), spoilt]
+    jittered = [_jittered(crop, dice) for crop in crops]
+    return [as_bytes(crop) for crop in (*jittered, *copies, _washed_out(plain, dice), _recoded(plain, dice))]
 
 
 def oversharpened(crop: Tensor, strength: float, dice: Generator) -> Tensor:
@@ -92,6 +93,16 @@ def _edited(crop: Tensor, dice: Generator) -> Tensor:
         degrees = one_of((90, 180, 270, between(-180, 180, dice), between(-45, 45, dice), between(-45, 45, dice)), dice)
         crop = retouch.rolled(crop, degrees, one_of(("reflection", "border", "zeros"), dice))
     return crop * between(0.2, 0.7, dice) if draw > 0.6 else crop
+
+
+def _washed_out(crop: Tensor, dice: Generator) -> Tensor:
+    """Without this, a judge that is taught against high contrast prefers low."""
+    return crop.lerp(one_of((crop.mean(), crop.mean((1, 2), keepdim=True)), dice), between(0.35, 0.95, dice))
+
+
+def _recoded(crop: Tensor, dice: Generator) -> Tensor:
+    finer = round(12 * max(1 - side_px(crop) / (2 * MIN_RECODED_PX), 0))
+    return as_float(h264_copy(as_bytes(crop), crf=round(between(18, 28, dice)) - finer))
 
 
 def _jittered(crop: Tensor, dice: Generator) -> Tensor:
