@@ -31,20 +31,24 @@ class Ordering:
 
     @staticmethod
     def of_hardened(rungs: int, base: int) -> "Ordering":
-        plain, edited, overdone, spoilt, washed_out, recoded = range(rungs, rungs + 6)
-        good, bad = (plain, edited, recoded), (*range(base + 1, rungs), overdone, spoilt, washed_out)
+        plain, edited, overdone, spoilt, washed_out, recoded, edited_loser = range(rungs, rungs + 7)
+        good, bad = (plain, edited, recoded), (*range(base + 1, rungs), overdone, spoilt, washed_out, edited_loser)
         wins = [*Ordering.of_ladder(rungs).wins, *product(range(base), good), *product(good, bad)]
-        return Ordering(wins, [(plain, base), (plain, edited), (plain, recoded), (base, recoded), (edited, recoded)])
+        return Ordering(wins, [*combinations(good, 2), (plain, base), (recoded, base), (edited_loser, base + 1)])
 
 
 def hardened(ladder: list[Tensor], base: int, dice: Generator) -> list[Tensor]:
-    """uint8 crops: each rung jittered, and then six copies of the rung `base`, as `Ordering.of_hardened` names them."""
+    """uint8 crops: each rung jittered, and then the copies of rung `base` that `Ordering.of_hardened` names.
+
+    The next rung is edited too, or a roll would mark a winner.
+    """
     crops = [as_float(crop) for crop in ladder]
     plain = crops[base]
     spoilt = _overdone(plain, dice) if between(0, 1, dice) < 0.6 else one_of((flat, erased), dice)(plain, 1, dice)
     copies = [plain, _edited(plain, dice), _overdone(plain, dice), spoilt]
     jittered = [_jittered(crop, dice) for crop in crops]
-    return [as_bytes(crop) for crop in (*jittered, *copies, _washed_out(plain, dice), _recoded(plain, dice))]
+    copies += [_washed_out(plain, dice), _recoded(plain, dice), _edited(crops[base + 1], dice)]
+    return [as_bytes(crop) for crop in (*jittered, *copies)]
 
 
 def oversharpened(crop: Tensor, strength: float, dice: Generator) -> Tensor:

@@ -19,6 +19,9 @@ from reindrive.reward.judge import Architecture, Judge
 from reindrive.reward.triplet_store import load_triplets
 from reindrive.training import Run, SupervisedConfig, fit
 
+TIE_WEIGHT = 4
+"""A row has about a quarter as many ties as wins."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeConfig(SupervisedConfig):
@@ -74,8 +77,9 @@ def train(config: JudgeConfig) -> dict[str, Any]:
 
 def pair_loss(logits: Tensor, ordering: Ordering) -> Tensor:
     """From logits [rows, K, K] to each row's log loss: a win should have probability 1, and a tie 0.5."""
-    first, second = torch.tensor(ordering.wins + ordering.ties).T
-    target = logits.new_tensor([1.0] * len(ordering.wins) + [0.5] * len(ordering.ties)).expand(len(logits), -1)
+    ties = ordering.ties * TIE_WEIGHT
+    first, second = torch.tensor(ordering.wins + ties).T
+    target = logits.new_tensor([1.0] * len(ordering.wins) + [0.5] * len(ties)).expand(len(logits), -1)
     return binary_cross_entropy_with_logits(logits[:, first, second], target, reduction="none").mean(1)
 
 

@@ -121,7 +121,7 @@ def test_the_bundled_judge_is_not_won_by_contrast(nano, condition):
 def test_hardening_keeps_the_ladders_order_and_lets_no_overdone_crop_win(condition, rungs, base):
     ladder = list(condition.control[0, :rungs, 20:50, 10:50])
     crops, ordering = hardened(ladder, base, seeded(0)), Ordering.of_hardened(rungs, base)
-    plain, edited, *overdone, recoded = range(rungs, len(crops))
+    plain, edited, *overdone, recoded, _ = range(rungs, len(crops))
     assert torch.equal(crops[plain], ladder[base])
     assert not any(torch.equal(crops[changed], ladder[base]) for changed in (edited, *overdone))
     assert set(Ordering.of_ladder(rungs).wins) | {(edited, rungs - 1), (plain, overdone[1])} <= set(ordering.wins)
