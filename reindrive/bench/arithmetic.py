@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from unittest.mock import patch
 
 import torch
 from torch._subclasses import FakeTensorMode
@@ -43,7 +44,8 @@ def teraflop_per_group(side: Side) -> dict[str, float]:
         judge = side.judge_network(config)
     crop = torch.empty(1, 3, *[judge.architecture.crop_px] * 2, device="meta")
     each = {"crop": _counted(lambda: judge.embed(crop))}
-    with FakeTensorMode(allow_non_fake_inputs=True):
+    # The meta device would count unfused attention. Fake modules cannot be moved, even to where they are.
+    with FakeTensorMode(allow_non_fake_inputs=True), patch.object(torch.nn.Module, "to", lambda self, *_, **__: self):
         generator, clip = side.policy(config).generator, config.clip
         cell_px = generator.grid.cell_px
         latents = torch.empty(1, 16, math.ceil(clip.frames / 4) + 1, clip.height // cell_px, clip.width // cell_px)

@@ -32,9 +32,9 @@ def unbroken(rl, tmp_path_factory):
 def launch():
     """Start a script of this folder on two ranks, over loopback."""
 
-    def start(*arguments, launcher="torchrun", **options):
+    def start(*arguments, launcher="torchrun", ranks=2, **options):
         launchers = {
-            "torchrun": "torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2",
+            "torchrun": f"torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node {ranks}",
             "accelerate": "accelerate.commands.launch --multi_gpu --num_processes 2 --num_machines 1 "
             "--main_process_port 0",
         }
