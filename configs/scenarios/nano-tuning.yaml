@@ -1,0 +1,74 @@
+# The training scenarios of `nano`, with other held-out scenes: settings are chosen on these, and reported on those.
+scenarios:
+  - {name: spin-180-scene-0, scene: 'synthetic:0', start: 8, edits: [spin: {actor: nearest, degrees: 180}]}
+  - {name: roll-35-scene-0, scene: 'synthetic:0', start: 30, edits: [roll: {actor: nearest, degrees: 35}]}
+  - {name: spin-right-135-scene-1, scene: 'synthetic:1', start: 8, edits: [spin: {actor: nearest, degrees: -135}]}
+  - {name: roll-left-90-scene-1, scene: 'synthetic:1', start: 30, edits: [roll: {actor: nearest, degrees: -90}]}
+  - {name: spin-90-scene-2, scene: 'synthetic:2', start: 8, edits: [spin: {actor: nearest, degrees: 90}]}
+  - {name: ego-left-scene-2, scene: 'synthetic:2', start: 30, edits: [shift: {actor: ego, left_m: 1.5}]}
+  - {name: spin-right-180-scene-3, scene: 'synthetic:3', start: 8, edits: [spin: {actor: nearest, degrees: -180}]}
+  - {name: roll-90-scene-3, scene: 'synthetic:3', start: 30, edits: [roll: {actor: nearest, degrees: 90}]}
+  - {name: spin-135-scene-4, scene: 'synthetic:4', start: 8, edits: [spin: {actor: nearest, degrees: 135}]}
+  - {name: roll-left-35-scene-4, scene: 'synthetic:4', start: 30, edits: [roll: {actor: nearest, degrees: -35}]}
+  - {name: spin-right-90-scene-5, scene: 'synthetic:5', start: 8, edits: [spin: {actor: nearest, degrees: -90}]}
+  - {name: ego-right-scene-5, scene: 'synthetic:5', start: 30, edits: [shift: {actor: ego, left_m: -1.5}]}
+  - {name: roll-35-scene-6, scene: 'synthetic:6', start: 8, edits: [roll: {actor: nearest, degrees: 35}]}
+  - {name: spin-180-scene-6, scene: 'synthetic:6', start: 30, edits: [spin: {actor: nearest, degrees: 180}]}
+  - {name: roll-left-90-scene-7, scene: 'synthetic:7', start: 8, edits: [roll: {actor: nearest, degrees: -90}]}
+  - {name: spin-right-135-scene-7, scene: 'synthetic:7', start: 30, edits: [spin: {actor: nearest, degrees: -135}]}
+  - {name: ego-left-scene-8, scene: 'synthetic:8', start: 8, edits: [shift: {actor: ego, left_m: 1.5}]}
+  - {name: spin-90-scene-8, scene: 'synthetic:8', start: 30, edits: [spin: {actor: nearest, degrees: 90}]}
+  - {name: roll-90-scene-9, scene: 'synthetic:9', start: 8, edits: [roll: {actor: nearest, degrees: 90}]}
+  - {name: spin-right-180-scene-9, scene: 'synthetic:9', start: 30, edits: [spin: {actor: nearest, degrees: -180}]}
+  - {name: roll-left-35-scene-10, scene: 'synthetic:10', start: 8, edits: [roll: {actor: nearest, degrees: -35}]}
+  - {name: spin-135-scene-10, scene: 'synthetic:10', start: 30, edits: [spin: {actor: nearest, degrees: 135}]}
+  - {name: ego-right-scene-11, scene: 'synthetic:11', start: 8, edits: [shift: {actor: ego, left_m: -1.5}]}
+  - {name: spin-right-90-scene-11, scene: 'synthetic:11', start: 30, edits: [spin: {actor: nearest, degrees: -90}]}
+  - {name: spin-180-scene-12, scene: 'synthetic:12', start: 8, edits: [spin: {actor: nearest, degrees: 180}]}
+  - {name: roll-35-scene-12, scene: 'synthetic:12', start: 30, edits: [roll: {actor: nearest, degrees: 35}]}
+  - {name: spin-right-135-scene-13, scene: 'synthetic:13', start: 8, edits: [spin: {actor: nearest, degrees: -135}]}
+  - {name: roll-left-90-scene-13, scene: 'synthetic:13', start: 30, edits: [roll: {actor: nearest, degrees: -90}]}
+  - {name: spin-90-scene-14, scene: 'synthetic:14', start: 8, edits: [spin: {actor: nearest, degrees: 90}]}
+  - {name: ego-left-scene-14, scene: 'synthetic:14', start: 30, edits: [shift: {actor: ego, left_m: 1.5}]}
+  - {name: spin-right-180-scene-15, scene: 'synthetic:15', start: 8, edits: [spin: {actor: nearest, degrees: -180}]}
+  - {name: roll-90-scene-15, scene: 'synthetic:15', start: 30, edits: [roll: {actor: nearest, degrees: 90}]}
+  - {name: spin-135-scene-16, scene: 'synthetic:16', start: 8, edits: [spin: {actor: nearest, degrees: 135}]}
+  - {name: roll-left-35-scene-16, scene: 'synthetic:16', start: 30, edits: [roll: {actor: nearest, degrees: -35}]}
+  - {name: spin-right-90-scene-17, scene: 'synthetic:17', start: 8, edits: [spin: {actor: nearest, degrees: -90}]}
+  - {name: ego-right-scene-17, scene: 'synthetic:17', start: 30, edits: [shift: {actor: ego, left_m: -1.5}]}
+  - {name: roll-35-scene-18, scene: 'synthetic:18', start: 8, edits: [roll: {actor: nearest, degrees: 35}]}
+  - {name: spin-180-scene-18, scene: 'synthetic:18', start: 30, edits: [spin: {actor: nearest, degrees: 180}]}
+  - {name: roll-left-90-scene-19, scene: 'synthetic:19', start: 8, edits: [roll: {actor: nearest, degrees: -90}]}
+  - {name: spin-right-135-scene-19, scene: 'synthetic:19', start: 30, edits: [spin: {actor: nearest, degrees: -135}]}
+  - {name: ego-left-scene-20, scene: 'synthetic:20', start: 8, edits: [shift: {actor: ego, left_m: 1.5}]}
+  - {name: spin-90-scene-20, scene: 'synthetic:20', start: 30, edits: [spin: {actor: nearest, degrees: 90}]}
+  - {name: roll-90-scene-21, scene: 'synthetic:21', start: 8, edits: [roll: {actor: nearest, degrees: 90}]}
+  - {name: spin-right-180-scene-21, scene: 'synthetic:21', start: 30, edits: [spin: {actor: nearest, degrees: -180}]}
+  - {name: roll-left-35-scene-22, scene: 'synthetic:22', start: 8, edits: [roll: {actor: nearest, degrees: -35}]}
+  - {name: spin-135-scene-22, scene: 'synthetic:22', start: 30, edits: [spin: {actor: nearest, degrees: 135}]}
+  - {name: ego-right-scene-23, scene: 'synthetic:23', start: 8, edits: [shift: {actor: ego, left_m: -1.5}]}
+  - {name: spin-right-90-scene-23, scene: 'synthetic:23', start: 30, edits: [spin: {actor: nearest, degrees: -90}]}
+  - {name: spin-180-scene-200, scene: 'synthetic:200', start: 8, held_out: true, edits: [spin: {actor: nearest, degrees: 180}]}
+  - {name: roll-35-scene-200, scene: 'synthetic:200', start: 30, held_out: true, edits: [roll: {actor: nearest, degrees: 35}]}
+  - {name: spin-right-135-scene-201, scene: 'synthetic:201', start: 8, held_out: true, edits: [spin: {actor: nearest, degrees: -135}]}
+  - {name: roll-left-90-scene-201, scene: 'synthetic:201', start: 30, held_out: true, edits: [roll: {actor: nearest, degrees: -90}]}
+  - {name: spin-90-scene-202, scene: 'synthetic:202', start: 8, held_out: true, edits: [spin: {actor: nearest, degrees: 90}]}
+  - {name: ego-left-scene-202, scene: 'synthetic:202', start: 30, held_out: true, edits: [shift: {actor: ego, left_m: 1.5}]}
+  - {name: spin-right-180-scene-203, scene: 'synthetic:203', start: 8, held_out: true, edits: [spin: {actor: nearest, degrees: -180}]}
+  - {name: roll-90-scene-203, scene: 'synthetic:203', start: 30, held_out: true, edits: [roll: {actor: nearest, degrees: 90}]}
+  - {name: spin-135-scene-204, scene: 'synthetic:204', start: 8, held_out: true, edits: [spin: {actor: nearest, degrees: 135}]}
+  - {name: roll-left-35-scene-204, scene: 'synthetic:204', start: 30, held_out: true, edits: [roll: {actor: nearest, degrees: -35}]}
+  - {name: spin-right-90-scene-205, scene: 'synthetic:205', start: 8, held_out: true, edits: [spin: {actor: nearest, degrees: -90}]}
+  - {name: ego-right-scene-205, scene: 'synthetic:205', start: 30, held_out: true, edits: [shift: {actor: ego, left_m: -1.5}]}
+  - {name: roll-35-scene-206, scene: 'synthetic:206', start: 8, held_out: true, edits: [roll: {actor: nearest, degrees: 35}]}
+  - {name: spin-180-scene-206, scene: 'synthetic:206', start: 30, held_out: true, edits: [spin: {actor: nearest, degrees: 180}]}
+  - {name: roll-left-90-scene-207, scene: 'synthetic:207', start: 8, held_out: true, edits: [roll: {actor: nearest, degrees: -90}]}
+  - {name: spin-right-135-scene-207, scene: 'synthetic:207', start: 30, held_out: true, edits: [spin: {actor: nearest, degrees: -135}]}
+  - {name: ego-left-scene-208, scene: 'synthetic:208', start: 8, held_out: true, edits: [shift: {actor: ego, left_m: 1.5}]}
+  - {name: spin-90-scene-208, scene: 'synthetic:208', start: 30, held_out: true, edits: [spin: {actor: nearest, degrees: 90}]}
+  - {name: roll-90-scene-209, scene: 'synthetic:209', start: 8, held_out: true, edits: [roll: {actor: nearest, degrees: 90}]}
+  - {name: spin-right-180-scene-209, scene: 'synthetic:209', start: 30, held_out: true, edits: [spin: {actor: nearest, degrees: -180}]}
+  - {name: roll-left-35-scene-210, scene: 'synthetic:210', start: 8, held_out: true, edits: [roll: {actor: nearest, degrees: -35}]}
+  - {name: spin-135-scene-210, scene: 'synthetic:210', start: 30, held_out: true, edits: [spin: {actor: nearest, degrees: 135}]}
+  - {name: ego-right-scene-211, scene: 'synthetic:211', start: 8, held_out: true, edits: [shift: {actor: ego, left_m: -1.5}]}
+  - {name: spin-right-90-scene-211, scene: 'synthetic:211', start: 30, held_out: true, edits: [spin: {actor: nearest, degrees: -90}]}
