@@ -12,11 +12,11 @@ from reindrive.geometry import pose, rotation_about
 from reindrive.scene.clip import Shot
 from reindrive.scene.props import CATEGORIES, prop
 from reindrive.scene.road import Route, clash, ground_of
-from reindrive.scene.scene import ALWAYS, VEHICLES, Actor, Points, Scene
+from reindrive.scene.scene import ALWAYS, Actor, Points, Scene
 
 BUNDLED = "bundled"
-MIN_DONOR_POINTS = 1000
-"""A vehicle seen by fewer points is too thin to be put near the camera."""
+LIT, MIN_LIT_POINTS = 64, 500
+"""A point is lit from this value of its brightest channel. A vehicle needs so many to be put near the camera."""
 LANE_M = 3.3
 USUAL_MPS = {"pedestrian": 1.5, "cyclist": 4.0}
 
@@ -50,7 +50,7 @@ def newcomer(scene: Scene, frame: int, name: str, placement: Placement, like: Ac
     """An actor that is at its placement at `frame`. It has the shape of `like`, or by default that of the best seen
     vehicle of its category, or else the bundled one."""
     if like is None:
-        like = _donor(scene, frame, placement)
+        like = _donor(scene, placement)
     if isinstance(like, Actor):
         actor = replace(copy_of(like, name), points=frozen(like.points))
     elif placement.category in CATEGORIES:
@@ -79,7 +79,7 @@ def stand_in(scene: Scene, shot: Shot, name: str, role: str) -> AddedActor:
         "cyclist": (Placement(category="cyclist"), 8 + max(ego_m - 4 * seconds, 0), (-0.7, 0.7)),
     }.get(role, (Placement(speed_mps=pace), max(10, in_view_m), (1, -1)))
     places = [replace(usual, forward_m=ahead_m + more, left_m=lane * LANE_M) for more in (0, 4, 8) for lane in lanes]
-    like = _donor(scene, shot.frames[0], usual)
+    like = _donor(scene, usual)
     actors = [newcomer(scene, shot.frames[0], name, place, like) for place in places]
     return min(actors, key=lambda actor: clash(scene, shot, actor))
 
@@ -93,19 +93,17 @@ def frozen(points: Points) -> Points:
     return replace(densest, frame=torch.full_like(densest.frame, ALWAYS))
 
 
-def _donor(scene: Scene, frame: int, placement: Placement) -> Actor | str:
-    """LiDAR leaves people too sparse to be moved near the camera, so only vehicles are borrowed."""
-    wanted = Route.of(scene).heading(Route.of(scene).progress_m[frame]) + math.radians(placement.heading_deg)
-    counts = {
-        actor: int(actor.points.rgb.any(1).sum())
-        for actor in scene.actors
-        if actor.category == placement.category and actor.category in VEHICLES and not isinstance(actor, AddedActor)
-    }
-    good = [actor for actor, count in counts.items() if count >= MIN_DONOR_POINTS]
-    # One that faced the same way was seen from the side that the newcomer will show.
-    facing = [actor for actor in good if (actor.course_rad[actor.present] - wanted).cos().mean() > 0.5]
-    # Weighed by brightness, since a car in deep shade is hardly told from the black of points that nobody saw.
-    return max(facing or good, key=lambda actor: float(actor.points.rgb.float().square().sum())) if good else BUNDLED
+def _donor(scene: Scene, placement: Placement) -> Actor | str:
+    """The vehicle that is best lit at the end that will face the camera. A dark or unseen end is as black as unobserved
+    space, and the generator may paint road there. LiDAR leaves people too sparse to be brought near."""
+    end, lit_points = (1 if math.cos(math.radians(placement.heading_deg)) < 0 else -1), {}
+    for actor in scene.actors:
+        if actor.category == placement.category and actor.is_vehicle and not isinstance(actor, AddedActor):
+            facing = ~actor.points.completed & (end * actor.points.xyz[:, 0] > 0.35 * actor.size_m[0])
+            lit = actor.points.rgb[facing].amax(1) >= LIT
+            if lit.sum() >= max(MIN_LIT_POINTS, len(lit) / 2):
+                lit_points[actor] = int(lit.sum())
+    return max(lit_points, key=lit_points.__getitem__) if lit_points else BUNDLED
 
 
 def _track(scene: Scene, frame: int, placement: Placement) -> tuple[Tensor, Tensor]:

@@ -11,11 +11,12 @@ from reindrive.scene.clip import Clip, Shot, Unsuitable
 from reindrive.scene.edits import Edit, apply_edits
 from reindrive.scene.edits.motion import ego_actor
 from reindrive.scene.labels import area, inside_image, projected_boxes
-from reindrive.scene.newcomers import MIN_DONOR_POINTS, AddedActor
+from reindrive.scene.newcomers import AddedActor
 from reindrive.scene.road import clash
 from reindrive.scene.scene import Actor, Scene
 
 MAX_CANDIDATES = 16
+WELL_SEEN_POINTS = 1000
 LARGE_ENOUGH = 0.3
 """The side of an actor's box, as a share of the image's, beyond which nearer is no better."""
 
@@ -56,7 +57,7 @@ def _worth(actor: Actor) -> float:
     """A recorded actor is preferred to an added one, which the reference image does not show."""
     if isinstance(actor, AddedActor):
         return 0.3
-    return min(int(actor.points.rgb.any(1).sum()) / MIN_DONOR_POINTS, 1) ** 0.5
+    return min(int(actor.points.rgb.any(1).sum()) / WELL_SEEN_POINTS, 1) ** 0.5
 
 
 def _prominence(scene: Scene, shot: Shot) -> Tensor:

@@ -162,6 +162,11 @@ def test_an_added_car_follows_a_bend_and_a_hill(street, shot):
     assert car.points is actor(street, car.original).points
 
 
+def test_a_car_in_deep_shade_is_not_borrowed(street, shot):
+    shaded = tuple(replace(a, points=replace(a.points, rgb=a.points.rgb // 5)) for a in street.actors)
+    assert e.Add(actor="x")(replace(street, actors=shaded), shot).actors[-1].original is None
+
+
 def test_or_new_keeps_a_recorded_actor_and_else_adds_one_where_there_is_room(street, shot):
     edits = [e.Brake(actor="lead or new"), e.Spin(actor="lead", degrees=9)]
     assert len(e.apply_edits(street, shot, edits).actors) == len(street.actors)
