@@ -23,7 +23,7 @@ from reindrive.training.settings import check_folder, record_settings
 # Seeds from 10000 train the models. Scenario sets use lower ones, so that RL meets only new streets.
 SFT = SftConfig(
     scenes=("synthetic:10000-10359",),
-    clips=ClipSampling(per_scene=6, variants=2),
+    clips=ClipSampling(per_scene=6, variants=2, completion="mirror"),
     steps=6000,
     optimizer="muon",
     learning_rate=2e-3,

@@ -40,7 +40,8 @@ class VaeConfig(SupervisedConfig):
 def train_vae(config: VaeConfig) -> AutoencoderKLWan:
     """4x in space, not Wan's 8x: at 64 rows, a car would otherwise span two latent cells."""
     run, device = Run(config), config.torch_device
-    work = partial(training_clips, clip=Clip(), sampling=ClipSampling(per_scene=4, variants=1), seed=config.seed)
+    sampling = ClipSampling(per_scene=4, variants=1, completion="mirror")
+    work = partial(training_clips, clip=Clip(), sampling=sampling, seed=config.seed)
     sources = expand_sources(config.scenes)
     clips = [clip for part in progress(in_workers(work, sources, None), "Clips", len(sources)) for clip in part]
     vae = _untrained(config.seed).to(device)

@@ -38,8 +38,7 @@ def write_report(
     path: Path, summary: dict[str, Any], history: dict[str, list[tuple[int, float]]], comparisons: list[Comparison]
 ) -> None:
     """The report of an RL run."""
-    shown, total = comparisons[:MAX_COMPARISONS], len(comparisons)
-    write_page(path, "page.html", summary=summary, curves=_curves(history), comparisons=shown, total=total)
+    write_page(path, "page.html", summary=summary, curves=_curves(history), comparisons=comparisons[:MAX_COMPARISONS])
 
 
 def _data_url(content: bytes, media_type: str) -> str:

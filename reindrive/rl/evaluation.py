@@ -15,7 +15,7 @@ from reindrive.data_builders.cases import Case
 from reindrive.generators.base import Prepared, sample_latents
 from reindrive.metrics.signals import Signals, background_drift, diversity
 from reindrive.metrics.true_error import TrueError
-from reindrive.render.units import Units
+from reindrive.metrics.truth import true_errors
 from reindrive.reward.pairwise import PairwiseReward
 from reindrive.rl.config import RlConfig
 from reindrive.rl.policy import Policy
@@ -67,15 +67,13 @@ class Evaluation:
 
     def measure(self, sampled: list[Tensor]) -> dict[str, float]:
         """Means over cases and draws: `win_probability` and, where truth exists, the vehicle and background errors."""
-        values = []
+        values, min_size_px = [], self.config.reward.min_size_px
         for case, videos, baselines, found in zip(self.cases, sampled, self.before, self.units, strict=True):
-            vehicles = Units.from_scene(case.condition, self.config.reward.min_size_px)
             for video, baseline, units in zip(videos, baselines, found, strict=False):
                 if len(units):
                     values.append(("win_probability", self.reward.win_probability(video, baseline, units)))
                 if self.error and case.truth is not None:
-                    values.append(("vehicle_error", self.error.vehicles(video, case.truth, vehicles)))
-                    values.append(("background_error", self.error.background(video, case.truth, case.condition)))
+                    values += true_errors(self.error, video, case.truth, case.condition, min_size_px).items()
         return self._means(values)
 
     def signals(self, sampled: list[Tensor]) -> dict[str, float]:

@@ -46,6 +46,7 @@ def record_evaluation(inputs: Inputs, policy: Policy, evaluation: Evaluation) ->
         "steps": run.step,
         "seconds": run.seconds,
         "model": inputs.model,
+        "evaluated": len(inputs.held_out or inputs.training),
         "evaluated_on": "held-out scenarios" if inputs.held_out else "training scenarios",
         "tied_groups": run.notes.get("tied_groups", 0),
         "skipped_steps": run.notes.get("skipped_steps", 0),
