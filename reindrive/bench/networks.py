@@ -11,7 +11,7 @@ from reindrive.bench.sides import Side, scratch_run
 from reindrive.bench.timing import Probes, Timing, timed
 from reindrive.config.seeds import seeded
 from reindrive.config.stopwatch import Stopwatch
-from reindrive.data_builders.triplets import TripletConfig, _ladders
+from reindrive.data_builders.triplets import TripletConfig, ladders
 from reindrive.diffusion import draw_noise
 from reindrive.generators.wan import WanVace
 from reindrive.rl.config import RlConfig
@@ -95,7 +95,7 @@ def triplets(side: Side, repeats: int) -> Timing:
     generator, (condition, video) = side.generator(config), side.clip(config.clip)
 
     def work(settings: TripletConfig, _: Stopwatch) -> None:
-        if not list(_ladders(generator, condition, video, settings, "bench")):
+        if not list(ladders(generator, condition, video, settings, "bench")):
             raise RuntimeError("the clip gave no triplet, so its time says nothing")
 
     return timed(partial(work, config), partial(work, replace(config, solver_steps=1)), _probes(generator), repeats)

@@ -20,6 +20,7 @@ from reindrive.config.console import progress, say
 from reindrive.config.errors import Problems, UserError, require_at_least
 from reindrive.config.files import digest_of, require_empty
 from reindrive.config.parallel import in_workers
+from reindrive.config.ranks import join_ranks
 from reindrive.config.seeds import digest, seeded
 from reindrive.data_builders.clips import STRIDES, recorded_shots, usable_sources
 from reindrive.data_builders.damage import KINDS, PAPER_KINDS, damaged
@@ -116,19 +117,25 @@ Plan = tuple[list[Job], Callable[[list[int]], Iterator[list[Row]]]]
 
 def build_triplets(config: TripletConfig) -> dict[str, Any]:
     """Return `triplets`, the folder, its `counts` by split, and from scenes the `error_by_stride` before damage."""
-    folder = Path(config.output).expanduser()
+    folder, ranks = Path(config.output).expanduser(), join_ranks(config.torch_device)
     require_empty(folder)
     jobs, make = (_plan_scenes if config.scenes else _plan_footage if config.footage else _plan_pairs)(config)
     free = {column.name for column in fields(Compute)} | {"output", "workers", "scenes", "footage", "held_out"}
     settings = [(name, value) for name, value in vars(config).items() if name not in free]
     scratch = folder.resolve().with_name(f".{folder.resolve().name}.partial")
     parts = [scratch / f"{digest(index, job, settings)}.parquet" for index, job in enumerate(jobs)]
-    missing = [index for index, part in enumerate(parts) if not part.is_file()]
+    missing = ranks.on_main(lambda: [index for index, part in enumerate(parts) if not part.is_file()])
     if len(missing) < len(jobs):
         say(f"Resuming {folder} with {len(jobs) - len(missing)} of {len(jobs)} sources done.")
-    for index, made in progress(zip(missing, make(missing) if missing else [], strict=True), "Triplets", len(missing)):
-        save_part(parts[index], made)
+    if own := list(ranks.share(missing)):
+        for index, made in progress(zip(own, make(own), strict=True), "Triplets", len(own)):
+            save_part(parts[index], made)
+    ranks.gather(None)
+    return ranks.on_main(partial(_assemble, folder, jobs, parts, config))
 
+
+def _assemble(folder: Path, jobs: list[Job], parts: list[Path], config: TripletConfig) -> dict[str, Any]:
+    require_empty(folder)  # another command may have filled it meanwhile
     rows = [row | {"scene": job.scene} for job, part in zip(jobs, parts, strict=True) for row in load_part(part)]
     splits = _split(rows, {job.scene for job in jobs if job.held_out}, config)
     summary: dict[str, Any] = {"counts": {name: len(part) for name, part in splits.items()}}
@@ -136,7 +143,7 @@ def build_triplets(config: TripletConfig) -> dict[str, Any]:
         summary["error_by_stride"] = _by_stride([row.pop("error") for row in rows])
         _require_graded(summary["error_by_stride"])
     save_triplets(folder, splits, summary | {"digest": digest([part.name for part in parts])})
-    shutil.rmtree(scratch)
+    shutil.rmtree(parts[0].parent)
     say(f"Wrote {folder}: {len(rows)} rows")
     return {"triplets": str(folder), **summary}
 
@@ -188,7 +195,7 @@ def _plan_scenes(config: TripletConfig) -> Plan:
             rows = [
                 row | {"frame": first_frame + row["frame"]}
                 for number, (first_frame, condition, video) in enumerate(clips)
-                for row in _ladders(generator, condition, video, config, key=digest(config.seed, index, number))
+                for row in ladders(generator, condition, video, config, key=digest(config.seed, index, number))
             ]
             errors += [row["error"] for row in rows]
             if len(errors) >= ROWS_TO_CHECK_EARLY:
@@ -222,7 +229,7 @@ def _recorded_clips(source: str, config: TripletConfig) -> list[tuple[int, Condi
     ]
 
 
-def _ladders(
+def ladders(
     generator: Generator, condition: Condition, video: Tensor, config: TripletConfig, key: str
 ) -> Iterator[Row]:
     """Each unit's row, with the `error` of its crop at each stride."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from pickle import UnpicklingError
 
@@ -11,9 +12,11 @@ from torch import Tensor
 
 from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError, loading_model, reading
+from reindrive.config.hub import require_hub_file
 
 Detector = Callable[[Tensor], list[Tensor]]
 VEHICLE_CLASSES = frozenset({"car", "bus", "truck"})
+YOLO_SUFFIXES = (".pt", ".yaml")
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 
 
@@ -39,12 +42,25 @@ class DetectorConfig(Compute):
 
 def load_detector(name: str, threshold: float, device: torch.device, dtype: torch.dtype = torch.float32) -> Detector:
     """A `.pt` or `.yaml` name loads through ultralytics, and any other through transformers, which runs in `dtype`."""
-    if Path(name).suffix in (".pt", ".yaml"):
+    require_detector(name)
+    if Path(name).suffix in YOLO_SUFFIXES:
         fix = "Give the path of YOLO weights that hold only ultralytics' own classes, or choose another detector."
         with reading(f"the detector {name}", fix, TypeError, RuntimeError, UnpicklingError):
             return _ultralytics(name, threshold, device)
     with loading_model(name):
         return _transformers(name, threshold, device, dtype)
+
+
+def require_detector(name: str) -> None:
+    """Refuse a detector that cannot be had, without loading it. ultralytics fetches its own weights by bare name."""
+    path = Path(name)
+    if path.suffix not in YOLO_SUFFIXES:
+        if not path.is_dir():
+            require_hub_file(name, "config.json")
+    elif not find_spec("ultralytics"):
+        raise UserError(f"{name} needs ultralytics (AGPL-3.0); in the checkout, run: pip install '.[yolo]'")
+    elif path.name != name and not path.is_file():
+        raise UserError(f"the detector {name} does not exist; check the path.")
 
 
 def _transformers(name: str, threshold: float, device: torch.device, dtype: torch.dtype) -> Detector:
@@ -81,10 +97,8 @@ def _ultralytics(name: str, threshold: float, device: torch.device) -> Detector:
     # Unless told before its import, it looks up hosts, sends analytics, installs packages and unpickles anything.
     os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", ULTRALYTICS_SAFE_LOAD="1")
     threads = torch.get_num_threads()
-    try:
-        from ultralytics import YOLO
-    except ModuleNotFoundError as error:
-        raise UserError(f"{name} needs ultralytics (AGPL-3.0); in the checkout, run: pip install '.[yolo]'") from error
+    from ultralytics import YOLO
+
     model = YOLO(name, task="detect")
     # A model built from a .yaml is untrained, and its classes have no names or meaning.
     wanted = None if name.endswith(".yaml") else _vehicle_classes(name, model.names)

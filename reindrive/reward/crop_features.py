@@ -16,6 +16,7 @@ from reindrive.config.compute import Compute
 from reindrive.config.console import progress
 from reindrive.config.errors import reading
 from reindrive.config.files import digest_of, staged
+from reindrive.config.ranks import join_ranks
 from reindrive.config.seeds import digest, seeded
 from reindrive.media import from_pil
 from reindrive.render.units import squared
@@ -57,23 +58,27 @@ class Ladders:
         with compute.autocast():
             return judge.embed(crops.flatten(0, 1).to(compute.torch_device)).unflatten(0, crops.shape[:2])
 
-    @torch.no_grad()
     def embed_all(self, judge: Judge, compute: Compute) -> Tensor:
-        """Published, frozen weights give the same features to every run, so they are kept beside the triplets."""
-        architecture, parts = judge.architecture, []
+        """Ranks share the work, and each gets the whole."""
+        architecture, ranks = judge.architecture, join_ranks(compute.torch_device)
         weights = digest_of(architecture.backbone.removeprefix("local-dir:"))
         read = (replace(architecture, hidden=1), weights, compute.dtype, self.seed if self.harden else None)
         key = digest(__version__, self.rows._fingerprint, *read)
-        for number, rows in enumerate(progress(torch.arange(len(self.rows)).split(ROWS_PER_FILE), "Embedding crops")):
-            file = self.folder / "features" / f"{key}-{number}.safetensors"
-            if file.is_file():
-                with reading(file, "Delete it, and it will be made again.", SafetensorError):
-                    parts.append(load_file(file)["features"])
-                continue
-            parts.append(
-                torch.cat([self.embed(few.tolist(), judge, compute).cpu() for few in rows.split(ROWS_PER_PASS)])
-            )
-            if not architecture.stores_backbone and os.access(self.folder, os.W_OK):
-                with staged(file) as new:
-                    save_file({"features": parts[-1]}, new)
-        return torch.cat(parts).to(compute.torch_device)
+        parts = [
+            self._cached(self.folder / "features" / f"{key}-{first}.safetensors", first, judge, compute)
+            for first in progress(ranks.share(range(0, len(self.rows), ROWS_PER_FILE)), "Embedding crops")
+        ]
+        return torch.cat(ranks.joined(parts)).to(compute.torch_device)
+
+    @torch.no_grad()
+    def _cached(self, file: Path, first: int, judge: Judge, compute: Compute) -> Tensor:
+        """Published, frozen weights give the same features to every run, so they are kept beside the triplets."""
+        if file.is_file():
+            with reading(file, "Delete it, and it will be made again.", SafetensorError):
+                return load_file(file)["features"]
+        rows = torch.arange(first, min(first + ROWS_PER_FILE, len(self.rows)))
+        features = torch.cat([self.embed(few.tolist(), judge, compute).cpu() for few in rows.split(ROWS_PER_PASS)])
+        if not judge.architecture.stores_backbone and os.access(self.folder, os.W_OK):
+            with staged(file) as new:
+                save_file({"features": features}, new)
+        return features

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from reindrive.config.errors import UserError, loading_model, reading, require_at_least
 from reindrive.config.files import find_weights, read_manifest, staged, write_manifest
+from reindrive.config.hub import require_hub_file
 
 
 @dataclass(frozen=True)
@@ -106,12 +107,10 @@ class Judge(nn.Module):
     @staticmethod
     def load(name: str) -> "Judge":
         folder = find_judge(name)
-        with reading(f"the judge {folder}", "Train it again.", SafetensorError, TypeError):
-            settings = read_manifest(folder, "judge")["architecture"]
-            architecture = Architecture(**settings | {"layers": tuple(settings["layers"])})
-            weights = load_file(folder / "judge.safetensors")
+        architecture = _architecture(folder)
         judge = Judge(architecture, download=not architecture.stores_backbone)
-        judge._stored().load_state_dict(weights)
+        with reading(f"the judge {folder}", "Train it again.", SafetensorError, RuntimeError):
+            judge._stored().load_state_dict(load_file(folder / "judge.safetensors"))
         return judge.requires_grad_(False).eval()
 
     def _stored(self) -> nn.Module:
@@ -125,6 +124,24 @@ def find_judge(name: str) -> Path:
             f"judge '{name}' is not footage, nano or a folder with judge.json. `reindrive judge` trains one."
         )
     return folder.resolve()
+
+
+def require_access(name: str) -> None:
+    """Refuse a judge that is missing, or whose backbone is gated or out of reach, without loading either."""
+    architecture = _architecture(find_judge(name))
+    backbone = architecture.backbone.removeprefix("timm/")
+    if architecture.stores_backbone or backbone.startswith("local-dir:"):
+        return
+    with loading_model(backbone, RuntimeError, AssertionError):
+        published = None if ":" in backbone else timm.models.get_pretrained_cfg(backbone)
+    if published and published.hf_hub_id:
+        require_hub_file(published.hf_hub_id, published.hf_hub_filename or "model.safetensors")
+
+
+def _architecture(folder: Path) -> Architecture:
+    with reading(f"the judge {folder}", "Train it again.", TypeError):
+        settings = read_manifest(folder, "judge")["architecture"]
+        return Architecture(**settings | {"layers": tuple(settings["layers"])})
 
 
 def _backbone(architecture: Architecture, pretrained: bool) -> Any:

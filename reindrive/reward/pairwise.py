@@ -1,9 +1,7 @@
 """The ReinDriveGen reward: in each unit, the share of the other videos that a video decisively beats."""
 
 import math
-import pkgutil
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -63,34 +61,6 @@ class RewardConfig:
     def terms(self) -> dict[str, float]:
         return self.weights or {self.function or JUDGE: 1.0}
 
-    def own_reward(self) -> Any:
-        if self.function is None:
-            return None
-        fix = "Give module:name of a function, with the module on PYTHONPATH."
-        try:
-            function = pkgutil.resolve_name(self.function)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise UserError(f"cannot import reward.function '{self.function}': {error}. {fix}") from error
-        if not callable(function):
-            raise UserError(f"reward.function '{self.function}' cannot be called. {fix}")
-        return function
-
-
-def checked(reward: Any) -> Any:
-    """Take scores as any sequence, on any device, and refuse those that cannot rank the group."""
-
-    def call(videos: Tensor, condition: Condition) -> Verdict | Tensor:
-        result = reward(videos, condition)
-        if result is None:
-            raise UserError("the reward returned nothing; return one score per video.")
-        scores = torch.as_tensor(result.scores if isinstance(result, Verdict) else result).detach().float().cpu()
-        shape = (len(result.units), len(videos)) if isinstance(result, Verdict) else (len(videos),)
-        if scores.shape != shape or not scores.isfinite().all():
-            raise UserError(f"the reward must return finite scores of shape {shape}, and returned {scores}.")
-        return Verdict(result.units, scores) if isinstance(result, Verdict) else scores
-
-    return call
-
 
 def win_rates(preferences: Tensor, threshold: float) -> Tensor:
     """From probabilities [..., N, N] that row beats column to each row's share [..., N] of decisive wins."""
@@ -112,7 +82,7 @@ class PairwiseReward:
         if self.detector is None:
             return Units.from_scene(condition, self.config.min_size_px)
         corner = torch.tensor([video.shape[2], video.shape[1]] * 2)
-        inside = [boxes.clamp(min=0).minimum(corner) for boxes in self.detector(video)]
+        inside = [boxes.clamp(min=0).minimum(corner) for boxes in self.detector(video.byte())]
         return Units.from_boxes(inside, self.config.min_size_px)
 
     @torch.no_grad()

@@ -67,10 +67,11 @@ def train(config: JudgeConfig) -> dict[str, Any]:
     deviation, mean = torch.std_mean(torch.cat([features.flatten(0, 1) for features in cached]), dim=0)
     judge.head.mean.copy_(mean)
     judge.head.deviation.copy_(deviation + 1e-6)
-    run.start(judge)
-    fit(run, config, len(examples), loss, "Judge")
-    scores = _calibrate(judge, validation, config)
-    judge.save(run.folder, scores)
+    with run:
+        run.start(judge)
+        fit(run, config, len(examples), loss, "Judge")
+        scores = _calibrate(judge, validation, config)
+        run.ranks.on_main(lambda: judge.save(run.folder, scores))
     say(f"Wrote {run.folder}: {scores['accuracy']:.1%} of held-out pairs are ranked right")
     return {"judge": str(run.folder), **scores}
 

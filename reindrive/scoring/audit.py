@@ -16,7 +16,7 @@ from reindrive.data_builders.footage_triplets import sighted
 from reindrive.media.footage import open_all
 from reindrive.render.retouch import as_bytes, as_float, between
 from reindrive.reward.calibration import accuracy, calibration_error
-from reindrive.reward.judge import Judge, find_judge
+from reindrive.reward.judge import Judge, require_access
 from reindrive.scoring.probes import CHEATS, HARMLESS, UNSEEN
 from reindrive.scoring.scorer import ScorerConfig, embed
 from reindrive.scoring.tables import print_table
@@ -46,7 +46,7 @@ def audit(config: AuditConfig) -> dict[str, Any]:
     """Return what `measure` does."""
     problems = Problems()
     with problems.at():
-        find_judge(config.judge)
+        require_access(config.judge)
     with problems.at():
         clips = open_all(config.footage)
     problems.raise_any()

@@ -13,7 +13,7 @@ from reindrive.config.console import say
 from reindrive.config.errors import Problems, UserError
 from reindrive.media.alignment import Aligned
 from reindrive.report.page import write_page
-from reindrive.reward.judge import find_judge
+from reindrive.reward.judge import require_access
 from reindrive.scoring.boxes import read_boxes
 from reindrive.scoring.folders import interval, like_named
 from reindrive.scoring.scorer import Moment, NoVehicle, Ranking, Scorer, ScorerConfig, against_others
@@ -54,7 +54,7 @@ def score(config: ScoreConfig) -> dict[str, Any]:
         with problems.at():
             groups[name] = Aligned.open(group, config.fps)
     with problems.at():
-        find_judge(config.judge)
+        require_access(config.judge)
     with problems.at():
         report = _report_path(config.report)
     if pairs and config.boxes:

@@ -11,7 +11,7 @@ from reindrive.generators.base import sample_latents
 from reindrive.render.units import Units
 from reindrive.reward.calibration import calibration_error, fit_temperature
 from reindrive.reward.hardening import Ordering, hardened
-from reindrive.reward.judge import Architecture, Judge, PairHead
+from reindrive.reward.judge import Architecture, Judge, PairHead, require_access
 from reindrive.reward.pairwise import PairwiseReward, RewardConfig, win_rates
 
 FP32 = Compute(precision="fp32", device="cpu")
@@ -138,6 +138,14 @@ def test_a_judge_that_stops_early_reads_the_same_early_features():
     whole, short = embedded().chunk(2, dim=1), embedded(blocks=2, spread=True).chunk(3, dim=1)
     assert_close(short[1], whole[1])
     assert not torch.allclose(short[0], whole[0])
+
+
+def test_a_judges_backbone_is_asked_for_without_loading_it(monkeypatch):
+    asked = []
+    monkeypatch.setattr("reindrive.reward.judge.require_hub_file", lambda *place: asked.append(place))
+    monkeypatch.delattr("timm.create_model")
+    require_access("footage")
+    assert asked == [("timm/vit_small_patch14_dinov2.lvd142m", "model.safetensors")]
 
 
 def test_calibration_undoes_overconfidence():
