@@ -4,7 +4,7 @@ import gc
 import os
 import platform
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,7 @@ from reindrive.bench.quality import Race, time_to_quality
 from reindrive.bench.scenes import LogSize, import_and_render
 from reindrive.bench.sides import Side, Size
 from reindrive.bench.timing import Timing
+from reindrive.config.command import positionals
 from reindrive.config.compute import Compute
 from reindrive.config.console import say
 from reindrive.config.errors import UserError, require_at_least, unknown
@@ -32,14 +33,7 @@ NAMES = (*BY_DEFAULT, "arithmetic", "time-to-quality")
 class BenchConfig(Compute):
     """Time each stage beside stock diffusers and the DiffusionNFT reference recipe, on seeded inputs."""
 
-    names: tuple[str, ...] = field(
-        default=(),
-        metadata={
-            "positional": True,
-            "nargs": "*",
-            "help": f"Any of {', '.join(NAMES)}; by default all but the last two.",
-        },
-    )
+    names: tuple[str, ...] = positionals(f"Any of {', '.join(NAMES)}; by default all but the last two.", ())
     size: Size = "nano"
     """The bundled models, or the paper's architectures with random weights, which need a GPU and no download."""
     recipe: str | None = None

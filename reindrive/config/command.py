@@ -30,9 +30,10 @@ def positional(description: str) -> Any:
     return field(metadata={"positional": True, "help": description})
 
 
-def positionals(description: str) -> Any:
-    """A field of one or more words that are typed without its name."""
-    return field(metadata={"positional": True, "nargs": "+", "help": description})
+def positionals(description: str, default: Any = MISSING) -> Any:
+    """A field of words that are typed without its name: at least one, unless it has a default."""
+    count = "+" if default is MISSING else "*"
+    return field(default=default, metadata={"positional": True, "nargs": count, "help": description})
 
 
 def several(description: str, default: Any = MISSING) -> Any:
@@ -133,6 +134,7 @@ def _parser(name: str, kind: type) -> jsonargparse.ArgumentParser:
     for column in by_hand:
         if column.metadata.get("positional"):
             counted = {"nargs": column.metadata["nargs"]} if "nargs" in column.metadata else {}
+            counted |= {} if column.default is MISSING else {"default": list(column.default)}
             parser.add_argument(column.name, type=str, help=column.metadata["help"], **counted)
         else:
             default = None if column.default is MISSING else list(column.default)

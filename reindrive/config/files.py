@@ -33,8 +33,8 @@ def find_config(name_or_file: str, folder: str, kind: str) -> Path:
     shipped = {file.stem: file for file in sorted((CONFIGS / folder).glob("*.yaml"))}
     if path.is_file():
         return path
-    if name_or_file in shipped:
-        return shipped[name_or_file]
+    if name_or_file.lower() in shipped:
+        return shipped[name_or_file.lower()]
     if path.suffix or not shipped:
         raise UserError(f"{kind} {path} does not exist; check the path.")
     raise UserError(unknown(kind, name_or_file, shipped) + " Or give the path of a YAML file.")
@@ -52,9 +52,15 @@ def portable_name(source: str, kind: str) -> str:
 
 
 def digest_of(source: str | Path) -> str:
-    """A quick fingerprint of a model, judge or scene: of the tail of each tensor file, or else of the name."""
-    files = sorted(path for path in Path(source).rglob("*.safetensors") if "checkpoints" not in path.parent.parts[-2:])
-    fingerprint = hashlib.sha256(b"" if files else str(source).encode())
+    """A quick fingerprint of a model, judge, scene, log or video.
+
+    It reads the tail of a file, or of a folder's tensor files; or else the folder's listing; or else only the name.
+    """
+    root = Path(source)
+    inside = sorted(path for path in root.rglob("[!.]*") if path.is_file() and "checkpoints" not in path.parts[-3:-1])
+    files = [root] if root.is_file() else [path for path in inside if path.suffix == ".safetensors"]
+    listing = [(path.relative_to(root).as_posix(), path.stat().st_size) for path in inside]
+    fingerprint = hashlib.sha256(b"" if files else repr((root.name, listing) if inside else str(source)).encode())
     for path in files:
         with path.open("rb") as file:
             file.seek(max(path.stat().st_size - 2**22, 0))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from reindrive.completion import completion_digest
 from reindrive.config.errors import Problems, UserError
@@ -16,6 +17,7 @@ from reindrive.reward.compose import own_rewards
 from reindrive.reward.judge import find_judge
 from reindrive.reward.pairwise import RewardConfig
 from reindrive.rl.config import RlConfig
+from reindrive.scene.scenarios import Scenario
 from reindrive.training import Run
 
 
@@ -41,7 +43,7 @@ def check_inputs(config: RlConfig) -> Inputs:
         own_rewards(config.reward)
     with problems.at():
         scenarios = list(load_scenarios(config).values())
-        digests["scenarios"] = digest([replace(one, scene=one.scene and digest_of(one.scene)) for one in scenarios])
+        digests["scenarios"] = digest(list(map(_by_content, scenarios)))
         if all(scenario.held_out for scenario in scenarios):
             raise UserError(f"every scenario in {config.scenarios} is held out; leave at least one to train on.")
     with problems.at():
@@ -63,6 +65,12 @@ def check_inputs(config: RlConfig) -> Inputs:
     problems.raise_any()
     held_out = [case for case in cases if case.scenario.held_out]
     return Inputs(run, model, [case for case in cases if not case.scenario.held_out], held_out)
+
+
+def _by_content(scenario: Scenario) -> Scenario:
+    sources = {key: getattr(scenario, key) for key in ("scene", "condition", "reference")}
+    digests: dict[str, Any] = {key: digest_of(source) for key, source in sources.items() if source}
+    return replace(scenario, **digests)
 
 
 def _size_problems(config: RlConfig, ranks: int) -> list[str]:

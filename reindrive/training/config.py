@@ -52,7 +52,7 @@ class RunConfig(Compute):
         if self.distributed != "deepspeed":
             return
         if find_spec("deepspeed") is None:
-            raise UserError("distributed is deepspeed, which is not installed; run: pip install 'reindrive[deepspeed]'")
+            raise UserError("distributed is deepspeed, which is not installed; run: pip install deepspeed")
         if ranks.messages is None:
             raise UserError("deepspeed needs a launcher; start with `torchrun --nproc-per-node N -m reindrive ...`.")
         if self.optimizer != "adam":

@@ -33,6 +33,8 @@ class Zero:
         os.environ["DS_ACCELERATOR"] = next(iter(weights.values())).device.type
         import deepspeed
 
+        # On a CPU it would spend a minute compiling a collective that only its inference uses.
+        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
         self.weights, self.ranks, self.deepspeed = weights, ranks, deepspeed
         for weight in model.parameters():
             weight.data = weight.data.contiguous()  # it flattens them
