@@ -54,13 +54,13 @@ def portable_name(source: str, kind: str) -> str:
 def digest_of(source: str | Path) -> str:
     """A quick fingerprint of a model, judge, scene, log or video.
 
-    It reads the tail of a file, or of a folder's tensor files; or else the folder's listing; or else only the name.
+    It reads the tail of a file, or of a folder's tensor files; or else the name and any listing.
     """
     root = Path(source)
-    inside = sorted(path for path in root.rglob("[!.]*") if path.is_file() and "checkpoints" not in path.parts[-3:-1])
+    inside = sorted(p for p in root.rglob("[!.]*") if p.is_file() and root / "checkpoints" not in p.parents)
     files = [root] if root.is_file() else [path for path in inside if path.suffix == ".safetensors"]
     listing = [(path.relative_to(root).as_posix(), path.stat().st_size) for path in inside]
-    fingerprint = hashlib.sha256(b"" if files else repr((root.name, listing) if inside else str(source)).encode())
+    fingerprint = hashlib.sha256(b"" if files else repr((str(source), listing)).encode())
     for path in files:
         with path.open("rb") as file:
             file.seek(max(path.stat().st_size - 2**22, 0))
