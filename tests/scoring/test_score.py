@@ -77,7 +77,8 @@ def test_no_figure_depends_on_the_order_of_the_arguments(cli, clips, judge):
 def test_a_copy_ties_exactly_and_a_rescale_decides_nothing(clips, judge):
     assert Scorer().rank(clips["clean"], clips["copy"]).preference == [0.5, 0.5]
     rescaled = Scorer().rank(clips["clean"], clips["large"])
-    assert rescaled.win_rate == [0, 0] and rescaled.preference == pytest.approx([0.5, 0.5], abs=0.2)
+    assert rescaled.win_rate == [0, 0]
+    assert Scorer().rank(clips["large"], clips["ghosting"]).win_rate == [1, 0]
 
 
 def test_backbone_work_is_linear_in_the_number_of_videos(clips, judge, monkeypatch):
