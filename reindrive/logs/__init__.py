@@ -1,5 +1,5 @@
 """Readers. Each turns a driving log into a Scene."""
 
-from reindrive.logs.sources import SCENES_HELP, count_frames, expand_sources, open_scene
+from reindrive.logs.sources import SCENES_HELP, count_frames, expand_sources, open_scene, scene_digest
 
-__all__ = ["SCENES_HELP", "count_frames", "expand_sources", "open_scene"]
+__all__ = ["SCENES_HELP", "count_frames", "expand_sources", "open_scene", "scene_digest"]

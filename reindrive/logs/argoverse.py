@@ -17,6 +17,7 @@ from reindrive.logs.assembly import (
     Label,
     Log,
     Recording,
+    files_in,
     from_quaternion,
     interpolate,
     numbered_files,
@@ -43,7 +44,7 @@ def logs_at(path: Path) -> list[Path]:
 
 
 def files(log: Path) -> list[Path]:
-    return list(log.rglob("*"))
+    return files_in(log / name for name in (POSES, "annotations.feather", "calibration", "sensors", "map"))
 
 
 def read(log: Path) -> Log:

@@ -175,6 +175,11 @@ def numbered_files(folder: Path, suffixes: tuple[str, ...]) -> dict[int, Path]:
     return dict(sorted(found.items()))
 
 
+def files_in(entries: Iterable[Path]) -> list[Path]:
+    """These files, and what lies in these folders, without the hidden files that file browsers leave."""
+    return [file for entry in entries for file in (entry, *entry.rglob("[!.]*"))]
+
+
 def binary_points(path: Path, columns: int) -> Array:
     """x, y and z from a file of float32 rows."""
     with reading(path, RESTORE):

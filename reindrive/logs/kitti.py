@@ -17,6 +17,7 @@ from reindrive.logs.assembly import (
     Log,
     Recording,
     binary_points,
+    files_in,
     moved,
     numbered_files,
     rigid,
@@ -32,7 +33,8 @@ def logs_at(path: Path) -> list[Path]:
 
 
 def files(drive: Path) -> list[Path]:
-    return [*drive.rglob("*"), *drive.resolve().parent.glob("calib_*.txt")]
+    parts = files_in(drive / name for name in (*COLOUR_CAMERAS, "velodyne_points", "oxts", "tracklet_labels.xml"))
+    return [*parts, *drive.glob("calib_*.txt"), *drive.resolve().parent.glob("calib_*.txt")]
 
 
 def read(drive: Path) -> Log:

@@ -1,5 +1,6 @@
 """Recognise what a user means by a scene: a stored scene, a raw log or `synthetic:SEED`."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable
@@ -7,7 +8,8 @@ from pathlib import Path
 
 from reindrive.config.console import say
 from reindrive.config.errors import Problems, UserError, reading
-from reindrive.config.files import read_manifest
+from reindrive.config.files import digest_of, read_manifest
+from reindrive.config.seeds import digest
 from reindrive.logs.formats import READERS, RawLog
 from reindrive.logs.fusion import fuse
 from reindrive.logs.synthetic import FRAMES, read_synthetic
@@ -18,6 +20,7 @@ from reindrive.scene.storage import is_stored_scene, load_scene, stored_frames
 
 MAX_SEED_RANGE = 100_000
 MAX_DEPTH = 4
+DIGEST_PIECES, PIECE_BYTES = 64, 2**16
 SCENES_HELP = "Stored scenes, raw logs, folders of either, or synthetic:FIRST-LAST."
 Found = RawLog | Path | str
 """A raw log, the folder of a stored scene, or `synthetic:SEED`."""
@@ -53,6 +56,23 @@ def count_frames(source: str) -> int:
     scene = found.read()[0]
     _require_sensors(found, scene.missing)
     return scene.frames
+
+
+def scene_digest(source: str) -> str:
+    """A quick fingerprint of one of `expand_sources`, for the names of caches and for resuming."""
+    if source.startswith(SYNTHETIC):
+        return digest_of(source)
+    found = _one_scene(source)
+    if isinstance(found, RawLog):
+        return digest(found.name, found.digest())
+    # Pieces from all over the tensors, since the tail of a large scene is flags that are all false.
+    path = found / "tensors.safetensors"
+    with reading(f"the scene {found}", "Import its log again."), path.open("rb") as file:
+        hashed, size = hashlib.sha256((found / "scene.json").read_bytes()), path.stat().st_size
+        for start in range(0, size, max(size // DIGEST_PIECES, PIECE_BYTES)):
+            file.seek(start)
+            hashed.update(file.read(PIECE_BYTES))
+    return hashed.hexdigest()[:14]
 
 
 def expand_sources(sources: Iterable[str | Path] | str | Path) -> list[str]:

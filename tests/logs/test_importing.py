@@ -1,11 +1,16 @@
 import json
+import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 
 from reindrive.config.errors import UserError
-from reindrive.logs import count_frames, importing, open_scene
+from reindrive.logs import count_frames, expand_sources, importing, open_scene, scene_digest
+from reindrive.scene import Points
+from reindrive.scene.storage import save_scene
 
 V1 = "segment-123_000_020_with_camera_labels.tfrecord"
 
@@ -87,3 +92,30 @@ def test_a_damaged_image_stops_the_import_even_if_no_point_needs_it(cli, nuscene
     image.write_bytes(image.read_bytes()[:-20])
     assert image.name in cli("import", nuscenes / "scene-0002", "--output", "out", code=2).err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_scene_is_kept_whatever_else_appears_in_its_logs_folder(cli, plain):
+    command = ("import", plain, "--output", plain / "scene", "--json")
+    cli(*command)
+    (plain / "images/front/.DS_Store").write_text("a file browser's")
+    (plain / "notes.csv").write_text("mine")
+    assert json.loads(cli(*command).out)["kept"]
+
+
+def test_large_scenes_have_digests_of_their_own_wherever_they_lie(plain, tmp_path):
+    scene, points = open_scene(plain), Points.black(torch.zeros(2**22 + 1, 3))
+    for name in "ab":
+        save_scene(replace(scene, static=points), tmp_path / name)
+        points.xyz.add_(1)
+    before = scene_digest(str(tmp_path / "a"))
+    assert before != scene_digest(str(tmp_path / "b"))
+    assert before == scene_digest(str((tmp_path / "a").rename(tmp_path / "moved")))
+
+
+def test_a_raw_logs_digest_follows_each_of_its_files(plain, waymo, nuscenes):
+    sources = [*expand_sources([plain, nuscenes / "scene-0001"]), str(next(waymo.rglob("vehicle_pose/*.parquet")))]
+    changed = [plain / "boxes.csv", nuscenes / "v1.0-mini/sample_annotation.json", next(waymo.rglob("lidar_box/*"))]
+    for source, file in zip(sources, changed, strict=True):
+        before = scene_digest(source)
+        os.utime(file, (0, file.stat().st_mtime + 5))
+        assert scene_digest(source) != before

@@ -135,3 +135,12 @@ def test_the_example_in_the_docs_is_a_valid_log(plain, unfused):
     scene = unfused(plain)[0]
     assert (scene.frames, list(scene.cameras), len(scene.actors)) == (2, ["front"], 1)
     assert scene.missing == {"camera left": "Camera left is left out: it has no row in cameras.csv."}
+
+
+def test_a_table_in_another_format_is_named_and_a_users_own_table_is_not(plain, unfused):
+    (plain / "boxes.csv").rename(plain / "boxes.xlsx")
+    with pytest.raises(UserError, match=r"'boxes\.xlsx'\. Did you mean 'boxes\.csv'"):
+        unfused(plain)
+    (plain / "boxes.xlsx").rename(plain / "notes.csv")
+    (plain / "lines.csv").rename(plain / "times.csv")
+    assert list(unfused(plain)[0].missing) == ["boxes"]

@@ -18,6 +18,7 @@ from reindrive.logs.assembly import (
     Log,
     Recording,
     binary_points,
+    files_in,
     from_quaternion,
     numbered_files,
     rigid,
@@ -37,7 +38,7 @@ def logs_at(path: Path) -> list[Path]:
 
 
 def files(log: Path) -> list[Path]:
-    return list(log.rglob("*"))
+    return files_in(_entries(log).values())
 
 
 def read(log: Path) -> Log:
@@ -65,10 +66,13 @@ def read(log: Path) -> Log:
 def _entries(log: Path) -> dict[str, Path]:
     """In any letter case. A misspelt boxes.csv would otherwise give a static scene."""
     found = {path.name.lower(): path for path in log.iterdir()}
-    absent = [name for name in ENTRIES if name not in found]
+    absent = {name.partition(".")[0]: name for name in ENTRIES if name not in found}
     for name in sorted(found.keys() - ENTRIES):
-        if difflib.get_close_matches(name, absent, cutoff=0.75):
-            raise UserError(f"{log}: {unknown('file', found[name].name, absent)}")
+        if close := difflib.get_close_matches(name.partition(".")[0], absent, cutoff=0.75):
+            raise UserError(
+                f"{log}: unknown file '{found[name].name}'. Did you mean '{absent[close[0]]}'? "
+                "Save it as that, or move it out of the log."
+            )
     return {name: found.get(name, log / name) for name in ENTRIES}
 
 
