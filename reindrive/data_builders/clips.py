@@ -16,6 +16,8 @@ from reindrive.scene import Clip, Scene, Shot
 
 STRIDES = (1, 2, 4)
 """A clip keeps its pseudo-image on every frame, every second or every fourth."""
+FRONT_CAMERAS = 3
+"""Readers list these first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,8 @@ class ClipSampling:
 
     per_scene: int = 32
     """Clips per scene, spread over its cameras and frames; fewer if the scene has fewer."""
+    cameras: int = FRONT_CAMERAS
+    """How many of each scene's cameras to use, from the first. In the public data sets the first three face forward."""
     variants: int = 4
     """Draws of masks and dropped frames per clip."""
     drop_share: float = 0.25
@@ -39,7 +43,7 @@ class ClipSampling:
     """What fills the unseen sides of vehicles: none, mirror, nano or a folder written by `reindrive completion`."""
 
     def __post_init__(self) -> None:
-        require_at_least(1, per_scene=self.per_scene, variants=self.variants)
+        require_at_least(1, per_scene=self.per_scene, cameras=self.cameras, variants=self.variants)
         require_at_least(0, drop_share=self.drop_share)
         find_completion(self.completion)
 
@@ -56,16 +60,16 @@ def usable_sources(scenes: Iterable[str], clip: Clip) -> list[str]:
 
 
 def recorded_shots(
-    source: str, clip: Clip, count: int, seed: int, completion: str = DEFAULT_COMPLETION
+    source: str, clip: Clip, count: int, seed: int, completion: str = DEFAULT_COMPLETION, cameras: int = FRONT_CAMERAS
 ) -> Iterator[tuple[Scene, Shot]]:
     """Up to `count` different shots of a scene, each with the scene as completed for it.
 
     Half are of the first camera, which scenarios use by default.
     """
     scene = open_scene(source)
-    choices = [(camera, start) for camera in scene.cameras for start in range(scene.frames - clip.frames + 1)]
-    first, others = next(iter(scene.cameras)), max(len(scene.cameras) - 1, 1)
-    weights = torch.tensor([1 if camera == first else 1 / others for camera, _ in choices], dtype=torch.float32)
+    first, *others = list(scene.cameras)[:cameras]
+    choices = [(camera, start) for camera in (first, *others) for start in range(scene.frames - clip.frames + 1)]
+    weights = torch.tensor([1 if camera == first else 1 / len(others) for camera, _ in choices], dtype=torch.float32)
     for choice in weights.multinomial(min(count, len(choices)), generator=seeded(seed, "shots", scene.source)):
         camera, start = choices[choice]
         shot = Shot.of(scene, clip, start, camera)
@@ -73,8 +77,8 @@ def recorded_shots(
 
 
 def training_clips(source: str, clip: Clip, sampling: ClipSampling, seed: int) -> list[TrainingClip]:
-    clips = []
-    for number, (scene, shot) in enumerate(recorded_shots(source, clip, sampling.per_scene, seed, sampling.completion)):
+    clips, shots = [], recorded_shots(source, clip, sampling.per_scene, seed, sampling.completion, sampling.cameras)
+    for number, (scene, shot) in enumerate(shots):
         rendering, generator = render_points(scene, shot), seeded(seed, "masks", scene.source, number)
         odds = torch.tensor([max(1 - sampling.drop_share, 0), sampling.drop_share / 2, sampling.drop_share / 2])
         strides = [STRIDES[index] for index in odds.multinomial(sampling.variants, True, generator=generator)]

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 from reindrive.config.errors import UserError
 from reindrive.config.parallel import in_workers
 from reindrive.config.seeds import seeded
-from reindrive.data_builders.clips import ClipSampling, training_clips
+from reindrive.data_builders.clips import ClipSampling, recorded_shots, training_clips
 from reindrive.data_builders.damage import elastic, motion_blur
 from reindrive.data_builders.masking import erosion_mask, masked
 from reindrive.logs import open_scene
@@ -40,6 +42,14 @@ def test_training_clips_cover_every_stride(stored_street):
     blanks = {int((c.control == 128).flatten(2).all(2).sum()) for clip in clips for c in clip.conditions}
     assert blanks == {0, 4, 6}
     assert all(torch.equal(clip.video[0], clip.conditions[0].reference[0]) for clip in clips)
+
+
+def test_clips_come_from_the_three_front_cameras_unless_told_otherwise(street, monkeypatch):
+    rig = replace(street, cameras=street.cameras | {"rear": street.cameras["front"]})
+    monkeypatch.setattr("reindrive.data_builders.clips.open_scene", lambda _: rig)
+    shots = recorded_shots("rig", Clip(49), 10, seed=0, completion="mirror")
+    assert {shot.camera_name for _, shot in shots} == {"front", "front_left", "front_right"}
+    assert len(training_clips("rig", Clip(49, 16, 16), ClipSampling(cameras=1, completion="mirror"), seed=0)) == 1
 
 
 @pytest.mark.parametrize("damage", [motion_blur, elastic])
