@@ -10,14 +10,13 @@ from rich.console import Console
 from rich.table import Table
 
 from reindrive.config.command import positional
-from reindrive.config.errors import UserError, unknown
 from reindrive.config.files import staged
 from reindrive.generate.overview import from_above, through_camera
 from reindrive.logs import open_scene
 from reindrive.media import to_pil
 from reindrive.scene import Actor, Scene
-
-ALL = "all"
+from reindrive.scene.clip import camera_named
+from reindrive.scene.scenarios import ALL
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,14 +65,10 @@ def show(result: dict[str, Any]) -> None:
 
 
 def _views(scene: Scene, camera: str | None) -> list[tuple[str, int]]:
-    if camera is None or not scene.cameras:
-        chosen = list(scene.cameras)[:1]
-    elif not (chosen := [name for name in scene.cameras if name.lower() == camera.lower()]):
-        if camera.lower() != ALL:
-            raise UserError(unknown("camera", camera, [*scene.cameras, ALL]))
+    if not scene.cameras or (camera or "").lower() == ALL:
         return [(name, scene.frames // 2) for name in scene.cameras]
     frames = torch.linspace(0, scene.frames - 1, 4).round().long().unique().tolist()
-    return [(name, frame) for name in chosen for frame in frames]
+    return [(camera_named(scene, camera), frame) for frame in frames]
 
 
 def _describe(actor: Actor) -> dict[str, Any]:

@@ -119,3 +119,8 @@ def test_a_raw_logs_digest_follows_each_of_its_files(plain, waymo, nuscenes):
         before = scene_digest(source)
         os.utime(file, (0, file.stat().st_mtime + 5))
         assert scene_digest(source) != before
+
+
+def test_inspect_reads_a_cameras_name_as_scenarios_do(cli, stored_street):
+    cli("inspect", stored_street, "--camera", "Front-Left")
+    assert "Did you mean 'front_left'" in cli("inspect", stored_street, "--camera", "frnt_left", code=2).err
