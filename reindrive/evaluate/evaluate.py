@@ -19,13 +19,13 @@ from reindrive.config.ranks import Ranks, join_ranks
 from reindrive.data_builders.cases import Case, ScenarioConfig, plan_cases, stream_cases
 from reindrive.evaluate.meter import Meter, Tally
 from reindrive.evaluate.protocols import EGO_FRAMES, PROTOCOLS, survey
-from reindrive.generate.model import ChosenModel, ModelConfig
+from reindrive.generate.model import ChosenModel, ModelConfig, require_reward
 from reindrive.generate.sampling import Sampler
 from reindrive.generators.wan import find_model
 from reindrive.metrics.networks import NetworkChoices, find_networks
 from reindrive.render.units import MIN_SIZE_PX
 from reindrive.report.page import Comparison, write_page
-from reindrive.reward.judge import Judge, find_judge
+from reindrive.reward.judge import Judge
 from reindrive.reward.pairwise import PairwiseReward, RewardConfig
 
 FORMAT_VERSION = 1
@@ -44,8 +44,8 @@ class EvaluateConfig(ModelConfig, ScenarioConfig):
     protocols: tuple[str, ...] = several(f"Any of {', '.join(PROTOCOLS)}.", tuple(PROTOCOLS))
     baseline: str | None = None
     """The model to compare with, on the same noise; by default an adapter's own model, without the adapter."""
-    judge: str = "nano"
-    """Gives E(c): nano for the synthetic world, footage for real logs, or a folder written by `reindrive judge`."""
+    judge: str | None = None
+    """Gives E(c): nano, footage or a folder written by `reindrive judge`; by default footage above 128 rows."""
     units: str = "scene"
     """Where the judge looks: `scene`, or a detector run on the baseline's video."""
     min_size_px: float = MIN_SIZE_PX
@@ -69,18 +69,19 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
     """Return what `evaluation.json` holds: under `protocols`, each one's `metrics` and the scores of its `videos`."""
     ranks = join_ranks(config.torch_device)
     folder, chosen, loaders = Path(config.output).expanduser(), ChosenModel.of(config), find_networks(config.networks)
-    models = _models(chosen, config.baseline)
+    models, judge = _models(chosen, config.baseline), config.judge or chosen.judge
     rewarding = RewardConfig(units=config.units, min_size_px=config.min_size_px)
-    find_judge(config.judge)
+    if "Baseline" in models or config.judge:
+        require_reward(judge, config.units)
     if (folder / REPORT).exists() and not (folder / RESULTS).exists():
         raise UserError(f"{folder} holds another {REPORT}, which this one would replace; choose another --output.")
     cases = config.at_size(chosen.clip)
-    plans = plan_cases(cases)
+    plans = ranks.on_main(lambda: plan_cases(cases))
     held_out = [plan for plan in plans if plan.scenario.held_out]
     make_folder(folder)
 
     networks = {role: load(config.torch_device) for role, load in loaders.items()}
-    reward = PairwiseReward(Judge.load(config.judge), rewarding, config) if "Baseline" in models else None
+    reward = PairwiseReward(Judge.load(judge), rewarding, config) if "Baseline" in models else None
     meter = Meter(networks, reward, config.torch_device, config.min_size_px, config.detected_frames)
     surveyed = survey(held_out or plans, cases, meter.add_recording)
     samplers = {name: Sampler(m.load(config), m.clip.frames, m.solver_steps) for name, m in models.items()}
@@ -99,7 +100,7 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
         "model": chosen.source,
         "adapter": chosen.adapter and str(chosen.adapter),
         "baseline": models["Baseline"].source if "Baseline" in models else None,
-        "judge": config.judge,
+        "judge": judge,
         "scenarios": config.scenarios,
         "held_out": bool(held_out),
         "completion": config.completion,

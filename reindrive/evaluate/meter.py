@@ -14,6 +14,7 @@ from torch import Tensor
 from reindrive.config.errors import UserError
 from reindrive.data_builders.cases import Case
 from reindrive.evaluate.names import METRICS, Metric
+from reindrive.evaluate.protocols import shot_key
 from reindrive.metrics.agents import agent_ious
 from reindrive.metrics.frames import consistency, frechet_distance, smoothness
 from reindrive.metrics.lanes import lane_ious
@@ -21,6 +22,7 @@ from reindrive.metrics.networks import Network
 from reindrive.metrics.true_error import TrueError
 from reindrive.metrics.truth import true_errors
 from reindrive.reward.pairwise import PairwiseReward
+from reindrive.scene.scenarios import Scenario
 
 Readings = Iterator[tuple[str, float | str]]
 """Each metric's key with its value, or with the reason why it has none."""
@@ -35,10 +37,13 @@ class Tally:
     values: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     reasons: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     features: list[Tensor] = field(default_factory=list)
+    recorded: dict[object, Tensor] = field(default_factory=dict)
+    """Features of the same frames as they were recorded, once for each shot."""
 
     @staticmethod
     def join(parts: list["Tally"]) -> "Tally":
         whole = Tally(features=[features for part in parts for features in part.features])
+        whole.recorded = {shot: features for part in parts for shot, features in part.recorded.items()}
         for part, metric in product(parts, METRICS):
             whole.values[metric.key] += part.values[metric.key]
             whole.reasons[metric.key] += part.reasons[metric.key]
@@ -53,17 +58,20 @@ class Meter:
     device: torch.device
     min_size_px: float
     detected_frames: int
-    recorded: list[Tensor] = field(default_factory=list)
-    """Features of the recorded frames, which the Fréchet distance is measured from."""
+    recorded: dict[object, Tensor] = field(default_factory=dict)
+    """Features of each shot's recorded frames, which the Fréchet distance is measured from."""
 
-    def add_recording(self, video: Tensor) -> None:
+    def add_recording(self, scenario: Scenario, video: Tensor) -> None:
         if embed := self.networks["distribution"].run:
-            self.recorded.append(embed(video).cpu())
+            self.recorded[shot_key(scenario)] = embed(video)
 
     def measure(self, tally: Tally, video: Tensor, baseline: Tensor | None, case: Case) -> dict[str, float]:
         """Add a video to the tally, and return its own scores."""
-        if embed := self.networks["distribution"].run:
-            tally.features.append(embed(video).cpu())
+        if case.labels is None:
+            tally.reasons["fid"].append(NO_SCENE)
+        elif embed := self.networks["distribution"].run:
+            tally.features.append(embed(video))
+            tally.recorded[shot_key(case.scenario)] = self.recorded[shot_key(case.scenario)][: len(video)]
         readings = dict([*self._paired(video, baseline, case), *self._placed(video, case), *self._alone(video)])
         scores = {}
         for metric in (metric for metric in METRICS if metric.key in readings):
@@ -85,7 +93,7 @@ class Meter:
             reasons = [network.why_missing] if network and not network.run else tally.reasons[metric.key]
             value = self._mean(metric, tally)
             if metric.key == "fid" and not reasons and value is None:
-                reasons = ["it needs two frames or more, with features that are numbers" if self.recorded else NO_SCENE]
+                reasons = ["it needs two frames or more, with features that are numbers"]
             summary[key] = {
                 "title": title,
                 "higher_is_better": metric.higher_is_better,
@@ -105,9 +113,9 @@ class Meter:
     def _mean(self, metric: Metric, tally: Tally) -> float | None:
         if metric.key != "fid":
             return fmean(values) if (values := tally.values[metric.key]) else None
-        if min(sum(map(len, features)) for features in (tally.features, self.recorded)) < 2:
+        if min(sum(map(len, features)) for features in (tally.features, tally.recorded.values())) < 2:
             return None
-        generated, recorded = torch.cat(tally.features), torch.cat(self.recorded)
+        generated, recorded = torch.cat(tally.features), torch.cat([*tally.recorded.values()])
         return frechet_distance(generated, recorded) if (generated.sum() + recorded.sum()).isfinite() else None
 
     @cached_property
@@ -123,7 +131,7 @@ class Meter:
         elif len(units := self.reward.units(baseline, case.condition)):
             yield "win_probability", self.reward.win_probability(video, baseline, units)
         else:
-            yield "win_probability", NO_VEHICLE
+            yield "win_probability", NO_VEHICLE if case.labels or self.reward.detector else NO_SCENE
         error = "only the synthetic world has the true video of an edit" if case.truth is None else self._true_error
         if isinstance(error, str):
             yield from (("vehicle_error", error), ("background_error", error))
@@ -153,4 +161,4 @@ class Meter:
         if embed := self.networks["consistency"].run:
             yield "background_consistency", still or consistency(embed(video))
         if rate := self.networks["quality"].run:
-            yield "image_quality", float(torch.as_tensor(rate(video)).float().mean())
+            yield "image_quality", float(rate(video).float().mean())

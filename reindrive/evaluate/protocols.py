@@ -18,6 +18,7 @@ from reindrive.scene import Actor, Clip, Scene, Shot
 from reindrive.scene.edits import Edit, Shift
 from reindrive.scene.edits.base import Move
 from reindrive.scene.edits.motion import Stage
+from reindrive.scene.scenarios import Scenario
 from reindrive.scene.selection import EGO, select_actor
 
 EGO_STEP_M, EGO_FRAMES = 0.1, 40
@@ -52,13 +53,18 @@ class Survey:
     """By protocol, why a scenario has no part in it."""
 
 
-def survey(plans: list[Plan], config: CaseConfig, on_recording: Callable[[Tensor], None]) -> Survey:
+def shot_key(scenario: Scenario) -> tuple[object, ...]:
+    """Equal for planned scenarios that edit one recording."""
+    return scenario.scene, scenario.start, scenario.camera
+
+
+def survey(plans: list[Plan], config: CaseConfig, on_recording: Callable[[Scenario, Tensor], None]) -> Survey:
     """Plan the protocols, and hand over the recorded video of each distinct shot."""
     found = Survey({name: [] for name in PROTOCOLS} | {"scenarios": plans}, {name: [] for name in PROTOCOLS})
     shots: dict[str, dict[object, Plan]] = defaultdict(dict)
     for plan in plans:
         if scene := plan.scenario.scene:
-            shots[scene].setdefault((plan.scenario.start, plan.scenario.camera), plan)
+            shots[scene].setdefault(shot_key(plan.scenario), plan)
         else:
             for name in ("ego_shift", "vehicle_shift"):
                 found.left_out[name].append(f"{plan.scenario.name}: it has no scene to edit")
@@ -66,7 +72,7 @@ def survey(plans: list[Plan], config: CaseConfig, on_recording: Callable[[Tensor
     jobs = [group[first : first + SHOTS_PER_JOB] for group in groups for first in range(0, len(group), SHOTS_PER_JOB)]
     for results in progress(in_workers(partial(_look, config.clip), jobs, config.workers), "Recordings", len(jobs)):
         for plan, video, aside in results:
-            on_recording(video)
+            on_recording(plan.scenario, video)
             found.plans["ego_shift"].append(_edited(plan, EgoDrift()))
             if aside:
                 found.plans["vehicle_shift"].append(_edited(plan, aside))

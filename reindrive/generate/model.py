@@ -8,8 +8,14 @@ from reindrive.config.errors import require_at_least
 from reindrive.generators.base import SamplingConfig
 from reindrive.generators.lora import find_adapter, load_adapter
 from reindrive.generators.origin import Origin
+from reindrive.generators.sizes import ModelSizes
 from reindrive.generators.wan import WanVace, find_model
+from reindrive.perception.detectors import require_detector
+from reindrive.reward.judge import require_access
 from reindrive.scene import Clip
+
+NANO_JUDGE_MAX_ROWS = 128
+"""Twice the height of the videos that it was trained on."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +56,23 @@ class ChosenModel:
         steps = config.solver_steps or origin.solver_steps or SamplingConfig.solver_steps
         return ChosenModel(source, adapter, config.clip or origin.clip, steps)
 
+    def __post_init__(self) -> None:
+        ModelSizes.of(self.source).require_fit(self.clip)
+
+    @property
+    def judge(self) -> str:
+        """The bundled one that suits these videos."""
+        return "nano" if self.clip.height <= NANO_JUDGE_MAX_ROWS else "footage"
+
     def load(self, compute: Compute) -> WanVace:
         generator = WanVace.load(self.source, compute)
         if self.adapter:
             load_adapter(generator.pipeline, self.adapter)
         return generator
+
+
+def require_reward(judge: str, units: str) -> None:
+    """Refuse a judge or detector that cannot be had, without loading it."""
+    require_access(judge)
+    if units != "scene":
+        require_detector(units)

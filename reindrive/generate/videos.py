@@ -13,7 +13,7 @@ from reindrive.config.files import digest_of, locked
 from reindrive.config.ranks import join_ranks
 from reindrive.data_builders.cases import CaseConfig, Plan, ScenarioConfig, plan_cases, stream_cases
 from reindrive.generate.folder import VideoFolder, digest_file
-from reindrive.generate.model import ChosenModel, ModelConfig
+from reindrive.generate.model import ChosenModel, ModelConfig, require_reward
 from reindrive.generate.records import label_record, scenario_record
 from reindrive.generate.sampling import Sampler
 from reindrive.reward.judge import Judge, find_judge
@@ -38,8 +38,8 @@ class GenerateConfig(ModelConfig, ScenarioConfig):
     """The length of each video, 4k+1. Beyond clip.frames, windows of that length are chained."""
     best_of: int = 1
     """Sample each window this many times, and keep the sample that the judge prefers."""
-    judge: str = "nano"
-    """For best_of: nano, or a folder written by `reindrive judge`."""
+    judge: str | None = None
+    """For best_of: nano, footage or a folder written by `reindrive judge`; by default footage above 128 rows."""
     units: str = "scene"
     """For best_of, where vehicles are: `scene`, or a detector (yolo26x.pt, facebook/detr-resnet-50)."""
     seed: int = 0
@@ -60,6 +60,8 @@ def generate(config: GenerateConfig) -> dict[str, Any]:
     """Return the paths of the `videos` and their `labels`, in the order of the scenarios, the path of the `coco` file,
     and how many videos were `generated` now and `kept` from before."""
     ranks, model = join_ranks(config.torch_device), ChosenModel.of(config)
+    if config.best_of > 1:
+        require_reward(config.judge or model.judge, config.units)
     cases = config.at_size(_whole_clip(model.clip, config.frames))
     folder = VideoFolder(Path(config.output).expanduser(), _settings(config, model, cases.clip))
     plans = ranks.on_main(lambda: plan_cases(cases))
@@ -127,13 +129,14 @@ def _require_judgeable(config: GenerateConfig, plans: list[Plan]) -> None:
 def _load_sampler(config: GenerateConfig, model: ChosenModel) -> Sampler:
     reward = None
     if config.best_of > 1:
-        reward = PairwiseReward(Judge.load(config.judge), RewardConfig(units=config.units), config)
+        reward = PairwiseReward(Judge.load(config.judge or model.judge), RewardConfig(units=config.units), config)
     return Sampler(model.load(config), model.clip.frames, model.solver_steps, config.best_of, reward)
 
 
 def _settings(config: GenerateConfig, model: ChosenModel, whole: Clip) -> dict[str, Any]:
     """All that changes a video, apart from its scenario. Weights count by their content, wherever they lie."""
-    judged = {"judge": digest_of(find_judge(config.judge)), "units": config.units} if config.best_of > 1 else {}
+    judge = config.judge or model.judge
+    judged = {"judge": digest_of(find_judge(judge)), "units": config.units} if config.best_of > 1 else {}
     return {
         "model": digest_of(model.source),
         "adapter": model.adapter and digest_file(model.adapter),

@@ -35,6 +35,9 @@ KINDS = {
     "tram": "railed_vehicle",
     "pedestrian": "pedestrian official_signaler",
     "cyclist": "bicyclist motorcyclist wheeled_rider",
+    "animal": "dog",
+    "sign": "stop_sign mobile_pedestrian_crossing_sign",
+    "cone": "construction_cone",
 }
 CATEGORIES = {name: category for category, names in KINDS.items() for name in names.split()}
 

@@ -25,6 +25,11 @@ Array = np.ndarray
 Sweeps = Iterator[tuple[int, Array]]
 RESTORE = "The log is incomplete; copy or download it again."
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+CATEGORIES = (
+    *("car", "van", "truck", "bus", "tram", "pedestrian", "cyclist"),
+    *("motorcycle", "bicycle", "animal", "sign", "cone", "other"),
+)
+"""Those that all logs share, in the order that numbers them in COCO files. A data set may have more of its own."""
 SAME_TIME_S = 1e-3
 MAX_LABEL_GAP_S = 1.1
 """A track is interpolated between labels this far apart, and is absent during a longer gap."""

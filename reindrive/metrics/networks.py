@@ -18,7 +18,7 @@ from reindrive.config.errors import UserError, loading_model, reading, unknown
 from reindrive.metrics.agents import CONFIDENCE
 from reindrive.metrics.frames import blend, sharpness
 from reindrive.metrics.lanes import bright_ridges
-from reindrive.perception.detectors import load_detector
+from reindrive.perception.detectors import load_detector, require_detector
 
 STANDARD_DETECTORS = {f"yolo11{size}.pt" for size in "nsmlx"}
 CLIP = "vit_base_patch32_clip_quickgelu_224.openai"
@@ -69,8 +69,10 @@ def _find(role: str, name: str) -> Callable[[torch.device], Network]:
         return partial(_load, role, word, standard[word], True)
     if all(part.replace(".", "_").isidentifier() for part in name.partition(":")[::2]):
         function = _imported(option, name)
-        return lambda _: Network(name, function, getattr(function, "is_standard", False) is True)
+        return lambda _: Network(name, _checked(role, name, function), getattr(function, "is_standard", False) is True)
     if role == "detector":
+        if name != NetworkChoices.detector:
+            require_detector(name)
         return partial(
             _load, role, name, partial(load_detector, name, CONFIDENCE), Path(name).name in STANDARD_DETECTORS
         )
@@ -100,6 +102,26 @@ def _imported(option: str, name: str) -> Function:
     if not callable(function):
         raise UserError(f"{option} '{name}' cannot be called. {fix}")
     return function
+
+
+def _checked(role: str, name: str, function: Function) -> Function:
+    """A plug-in whose tensors or arrays come back on the CPU, and are refused if a metric would misread them."""
+
+    def run(frames: Tensor, *more: Tensor) -> Any:
+        result, (meaning, fits) = function(frames, *more), RETURNS[role]
+        with reading(f"what networks.{role} '{name}' returned", f"Return {meaning}.", TypeError, RuntimeError):
+            if len(result) != len(frames):
+                raise ValueError(f"it has {len(result)} rows for {len(frames)} frames")
+            rows = [torch.as_tensor(row).cpu() for row in result]
+            if odd := [row for row, frame in zip(rows, frames, strict=True) if not fits(row, frame)]:
+                raise ValueError(f"a frame's part is {odd[0].dtype} of shape {list(odd[0].shape)}")
+            return rows if role == "detector" else torch.stack(rows)
+
+    return run
+
+
+def _is_mask(values: Tensor) -> bool:
+    return bool(((values == 0) | (values == 1) | (values == 255)).all())
 
 
 def _in_passes(forward: Callable[[Tensor], Tensor], device: torch.device) -> Function:
@@ -162,3 +184,12 @@ FILTERS: dict[str, dict[str, Function]] = {
     "interpolator": {"blend": blend},
     "quality": {"sharpness": sharpness},
 }
+RETURNS: dict[str, tuple[str, Callable[[Tensor, Tensor], bool]]] = {
+    "detector": ("boxes [n, 4] for each frame", lambda boxes, _: not boxes.numel() or boxes.shape[1:] == (4,)),
+    "lanes": ("a bool mask [T, H, W]", lambda mask, frame: mask.shape == frame.shape[:2] and _is_mask(mask)),
+    "distribution": ("features [T, F]", lambda features, _: features.ndim == 1),
+    "consistency": ("features [T, F]", lambda features, _: features.ndim == 1),
+    "interpolator": ("frames [T, H, W, 3]", lambda between, frame: between.shape == frame.shape),
+    "quality": ("scores [T]", lambda score, _: score.numel() == 1),
+}
+"""What each role's plug-in returns, and a test of the part that belongs to one frame."""

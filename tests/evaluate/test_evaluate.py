@@ -6,11 +6,14 @@ import pytest
 import torch
 
 from reindrive.config.command import parse
+from reindrive.config.errors import UserError
 from reindrive.data_builders.cases import CaseConfig, plan_cases, stream_cases
 from reindrive.evaluate.evaluate import EvaluateConfig
+from reindrive.evaluate.meter import Meter, Tally
 from reindrive.evaluate.protocols import survey
 from reindrive.generators.lora import Lora, LoraSize
 from reindrive.media import to_pil, write_video
+from reindrive.metrics.networks import Network, NetworkChoices, find_networks
 from reindrive.scene import Clip
 from reindrive.scene.storage import save_scene
 
@@ -18,7 +21,9 @@ STANDARD = {"nta_iou", "ntl_iou", "lane_iou", "fid", "motion_smoothness", "backg
 PLUGINS = """
 import torch
 def nothing(frames): return [torch.empty(0, 4)]
-def mean_colour(frames): return frames.float().mean((1, 2))
+def mean_colour(frames): return frames.numpy().mean((1, 2))
+def chances(frames): return frames[..., 0] / 300
+def scored(frames): return [torch.ones(4, 5)]
 def rate(frames): return torch.full((len(frames),), 0.25)
 def broken(frames): return torch.full((len(frames), 2), torch.nan)
 rate.is_standard = True
@@ -39,7 +44,7 @@ def evaluate(cli, scenarios, tmp_path, monkeypatch):
 
 def test_the_protocols_move_the_ego_and_one_vehicle_as_the_paper_does(scenarios, street):
     config, recordings = CaseConfig(scenarios=str(scenarios), completion="mirror"), []
-    plans = survey(plan_cases(config), config, recordings.append).plans
+    plans = survey(plan_cases(config), config, lambda _, video: recordings.append(video)).plans
     assert [len(plans[name]) for name in ("scenarios", "ego_shift", "vehicle_shift")] == [3, 2, 2]
     assert [video.shape for video in recordings] == [(9, 64, 112, 3)] * 2
     ((_, ego),), ((_, vehicle),) = (stream_cases(config, plans[name][:1]) for name in ("ego_shift", "vehicle_shift"))
@@ -131,6 +136,7 @@ def test_a_condition_video_is_measured_as_far_as_it_can_be(evaluate, condition, 
         ("--protocols=ego", "unknown protocol 'ego'"),
         ("--networks.distribution=inceptoin", "Did you mean 'inception'"),
         ("--networks.lanes=plugins:absent", "networks.lanes 'plugins:absent'"),
+        ("--networks.detector=weights/absent.pt", "absent.pt"),
         ("--completion=nan", "Did you mean 'nano'"),
         ("--output=run", "another report.html"),
     ],
@@ -141,6 +147,31 @@ def test_a_mistake_is_refused_before_anything_is_written(evaluate, tmp_path, opt
     assert message in evaluate(option, code=2).err
     assert (tmp_path / "run/report.html").read_text() == "an RL run's"
     assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("role", "name", "message"),
+    [("lanes", "chances", "a bool mask"), ("detector", "scored", "[4, 5]"), ("consistency", "rate", "features [T, F]")],
+)
+def test_a_plug_in_whose_result_would_be_misread_is_refused(evaluate, role, name, message):
+    run = find_networks(NetworkChoices(**{role: f"plugins:{name}"}))[role](torch.device("cpu")).run
+    with pytest.raises(UserError, match=re.escape(message)):
+        run(torch.full((1, 8, 8, 3), 100, dtype=torch.uint8))
+
+
+def test_the_frechet_distance_is_from_the_recordings_of_the_protocols_own_frames(scenarios):
+    networks = dict.fromkeys(vars(NetworkChoices()), Network("none", None))
+    networks["distribution"] = Network("colour", lambda frames: frames.float().mean((1, 2)), is_standard=True)
+    meter, tally = Meter(networks, None, torch.device("cpu"), 12, 1), Tally()
+    config = CaseConfig(scenarios=str(scenarios), completion="mirror")
+    ((plan, case),) = stream_cases(config, plan_cases(config)[:1])
+    video = case.condition.control[0]
+    meter.add_recording(plan.scenario, video)
+    meter.add_recording(replace(plan.scenario, start=0), 255 - video)
+    meter.measure(tally, video[:5], None, case)
+    meter.measure(tally, 255 - video, None, replace(case, labels=None))
+    fid = meter.summarise(Tally.join([tally]), None)["fid"]
+    assert (fid["value"], fid["videos"]) == (pytest.approx(0, abs=1e-6), 1)
 
 
 def test_the_papers_recipe_names_its_protocols_and_size():

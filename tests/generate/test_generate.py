@@ -1,17 +1,22 @@
 import json
 import weakref
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
 
 from reindrive.config.compute import Compute
+from reindrive.config.files import write_text
 from reindrive.data_builders.cases import CASES_PER_JOB, CaseConfig, build_cases, plan_cases, stream_cases
+from reindrive.generate.model import ChosenModel, ModelConfig
+from reindrive.generate.records import write_coco
 from reindrive.generate.sampling import Sampler, window_starts
 from reindrive.generators.wan import WanVace
 from reindrive.media import read_video, to_pil, write_video
 from reindrive.reward.judge import Judge
 from reindrive.reward.pairwise import PairwiseReward, RewardConfig
+from reindrive.scene import Clip
 from reindrive.scene.storage import save_scene
 
 TWO = ("name: a, edits: [spin: {actor: 0, degrees: 90}]", "name: b")
@@ -176,3 +181,29 @@ def test_a_scene_that_does_not_suit_is_passed_over_but_a_typo_is_not(cli, write_
     assert json.loads(captured.out)["videos"] == ["out/b.mp4"] and "Passing over set.yaml:2" in captured.err
     write_set("name: a, start: auto, edits: [cut_in: {actor: cyclst}]", "name: b")
     assert "Did you mean 'cyclist'" in cli(*command, code=2).err
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_category_has_one_number_in_every_coco_file(tmp_path, order):
+    seen = {"track_id": "0", "box_2d": [0, 0, 4, 4], "visible_share": 1}
+    objects = [seen | {"category": name} for name in ("sign", "cone", "bollard")[::order]]
+    record = {"name": "a", "video": "a.mp4", "scenario": {"name": "a"}, "camera": {"width": 8, "height": 8}}
+    write_coco(tmp_path / "coco.json", lambda: [record | {"frames": [{"image": "0.jpg", "objects": objects}]}])
+    boxes = json.loads((tmp_path / "coco.json").read_text())["annotations"]
+    assert {box["actor_category"]: box["category_id"] for box in boxes} == {"sign": 11, "cone": 12, "bollard": 13}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [("--best_of 2 --units weights/absent.pt", "absent.pt"), ("--model part", "cannot read model")],
+)
+def test_a_wrong_detector_or_model_is_refused_before_a_scene_is_opened(run, write_set, monkeypatch, options, message):
+    write_text(Path("part/model_index.json"), "{}")
+    monkeypatch.delattr("reindrive.data_builders.cases.open_scene")
+    write_set(*TWO)
+    assert message in run(*options.split(), code=2)
+
+
+@pytest.mark.parametrize(("rows", "judge"), [(64, "nano"), (480, "footage")])
+def test_the_default_judge_suits_the_size_of_the_videos(rows, judge):
+    assert ChosenModel.of(ModelConfig(clip=Clip(9, rows, 112))).judge == judge

@@ -20,6 +20,7 @@ CATEGORIES = {
     "vehicle.trailer": "truck",
     "vehicle.emergency.ambulance": "van",
     "vehicle.emergency.police": "car",
+    "movable_object.trafficcone": "cone",
 }
 Pose = tuple[list[float], list[float]]
 """A quaternion, w first, and a translation."""

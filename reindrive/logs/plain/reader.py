@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from reindrive.config.errors import UserError, reading, unknown
 from reindrive.geometry.camera import Lens
 from reindrive.logs.assembly import (
+    CATEGORIES,
     IMAGE_SUFFIXES,
     Array,
     Label,
@@ -24,12 +25,10 @@ from reindrive.logs.assembly import (
     rigid,
 )
 from reindrive.logs.plain.tables import Row, read_table
-from reindrive.scene.scene import DEFORMING, VEHICLES
 
 ENTRIES = ("poses.csv", "cameras.csv", "boxes.csv", "lines.csv", "images", "lidar")
 POSITION, QUATERNION, ANGLES = ("x", "y", "z"), ("qw", "qx", "qy", "qz"), ("roll_rad", "pitch_rad", "yaw_rad")
 SIZE, DISTORTION = ("length", "width", "height"), ("k1", "k2", "p1", "p2", "k3")
-CATEGORIES = (*sorted(VEHICLES), *sorted(DEFORMING), "motorcycle", "bicycle", "animal", "sign", "cone", "other")
 MAX_FRAME_GAP_S = 10
 
 
