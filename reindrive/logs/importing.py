@@ -115,7 +115,7 @@ def _attempt(job: tuple[Found, Path]) -> dict[str, Any] | str:
 def _import(log: Found, folder: Path) -> dict[str, Any]:
     digest = log.digest() if isinstance(log, RawLog) else place_of(log)
     if kept := is_stored_scene(folder):
-        if read_manifest(folder, "scene").get("log_digest") != digest:
+        if log != folder.resolve() and read_manifest(folder, "scene").get("log_digest") != digest:
             raise UserError(
                 f"{folder} is not empty: it holds the scene of another log, or of this one before it changed. "
                 "Delete it, or choose another --output."

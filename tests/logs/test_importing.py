@@ -124,3 +124,8 @@ def test_a_raw_logs_digest_follows_each_of_its_files(plain, waymo, nuscenes):
 def test_inspect_reads_a_cameras_name_as_scenarios_do(cli, stored_street):
     cli("inspect", stored_street, "--camera", "Front-Left")
     assert "Did you mean 'front_left'" in cli("inspect", stored_street, "--camera", "frnt_left", code=2).err
+
+
+def test_a_stored_scene_imported_onto_itself_is_kept(cli, plain):
+    cli("import", plain, "--output", "scenes/drive")
+    assert names(cli("import", "scenes", "--output", "scenes", "--json"), kept=True) == ["drive"]
