@@ -136,7 +136,9 @@ def build_triplets(config: TripletConfig) -> dict[str, Any]:
 
 def _assemble(folder: Path, jobs: list[Job], parts: list[Path], config: TripletConfig) -> dict[str, Any]:
     require_empty(folder)  # another command may have filled it meanwhile
-    rows = [row | {"scene": job.scene} for job, part in zip(jobs, parts, strict=True) for row in load_part(part)]
+    rows: list[Row] = [
+        row | {"scene": job.scene} for job, part in zip(jobs, parts, strict=True) for row in load_part(part)
+    ]
     splits = _split(rows, {job.scene for job in jobs if job.held_out}, config)
     summary: dict[str, Any] = {"counts": {name: len(part) for name, part in splits.items()}}
     if config.scenes:

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import pyarrow
-from pyarrow import parquet
 from torch import Tensor
 
 from reindrive.config.errors import reading
@@ -22,11 +20,15 @@ def row_of(track: str, frame: int, **crops: Tensor) -> Row:
 
 def save_part(path: Path, rows: list[Row]) -> None:
     """The rows of one source, kept until all sources are done."""
+    from pyarrow import Table, parquet
+
     with staged(path) as new:
-        parquet.write_table(pyarrow.Table.from_pylist(rows), new)
+        parquet.write_table(Table.from_pylist(rows), new)
 
 
 def load_part(path: Path) -> list[Row]:
+    from pyarrow import parquet
+
     with reading(path, "Delete it, and it will be made again."):
         return list(parquet.read_table(path).to_pylist())
 

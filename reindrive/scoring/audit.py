@@ -7,7 +7,7 @@ import torch
 from rich.table import Table
 from torch import Generator, Tensor
 
-from reindrive.config.command import positionals, run_command
+from reindrive.config.command import positionals
 from reindrive.config.console import progress
 from reindrive.config.errors import Problems, UserError, require_at_least
 from reindrive.config.seeds import seeded
@@ -115,7 +115,3 @@ def show(result: dict[str, Any]) -> None:
 
     add("", result)
     print_table(table)
-
-
-if __name__ == "__main__":
-    raise SystemExit(run_command("audit", audit, show=show))
