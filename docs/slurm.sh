@@ -12,6 +12,8 @@
 
 first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
 export OMP_NUM_THREADS=8
+# Time to finish a step and save it, once Slurm warns of the limit. Submit the same file again to go on.
+export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=110
 
 srun --kill-on-bad-exit torchrun \
   --nnodes "$SLURM_NNODES" --nproc-per-node 8 \

@@ -32,7 +32,7 @@ def forward(side: Side, repeats: int) -> Timing:
     def work(_: Stopwatch) -> None:
         generator.predict(noisy, torch.full((batch,), 500.0, device=noisy.device), prepared)
 
-    timing = timed(work, work, _probes(generator), 2 * repeats + 3)
+    timing = timed(work, work, _probes(generator), 2 * repeats + 3, side.on_gpu)
     return replace(timing, phases={name: seconds / batch for name, seconds in timing.phases.items()})
 
 
@@ -55,10 +55,10 @@ def step(side: Side, repeats: int) -> Timing:
 
         probes = _probes(trainer.policy.generator) | {"judge": (trainer.judge.judge, "embed")}
         probes |= {"backward": (trainer.run.back_end, "backward"), "optimiser": (trainer.run.back_end, "step")}
-        timing = timed(partial(work, config, 1), partial(work, first, 2), probes, repeats)
+        timing = timed(partial(work, config, 1), partial(work, first, 2), probes, repeats, side.on_gpu)
         if [step for step, _ in trainer.run.history["train/loss"][-repeats:]] != list(range(3, repeats + 3)):
             raise RuntimeError("a timed step made no update, so its time says nothing")
-    return timing.scaled(config.group, whole.group, "samples")
+    return timing.scaled(config.group, whole.group, "samples", once=("update/encoder", "update/optimiser"))
 
 
 def sft(side: Side, repeats: int) -> Timing:
@@ -83,10 +83,13 @@ def sft(side: Side, repeats: int) -> Timing:
         probes = _probes(generator) | {"backward": (run.back_end, "backward"), "optimiser": (run.back_end, "step")}
         passes = [one_pass] * max(batch // size, 1)
         timing = timed(
-            lambda _: run.update(passes, one_pass), lambda _: run.update(passes[:1], one_pass), probes, repeats
+            lambda _: run.update(passes, one_pass),
+            lambda _: run.update(passes[:1], one_pass),
+            probes,
+            repeats,
+            side.on_gpu,
         )
-    whole = timing.scaled(len(passes) * size, config.batch, "samples")
-    return replace(whole, phases=whole.phases | {"optimiser": timing.phases["optimiser"]})  # once, whatever the batch
+    return timing.scaled(len(passes) * size, config.batch, "samples", once=("optimiser",))
 
 
 def triplets(side: Side, repeats: int) -> Timing:
@@ -98,7 +101,9 @@ def triplets(side: Side, repeats: int) -> Timing:
         if not list(ladders(generator, condition, video, settings, "bench")):
             raise RuntimeError("the clip gave no triplet, so its time says nothing")
 
-    return timed(partial(work, config), partial(work, replace(config, solver_steps=1)), _probes(generator), repeats)
+    return timed(
+        partial(work, config), partial(work, replace(config, solver_steps=1)), _probes(generator), repeats, side.on_gpu
+    )
 
 
 def _probes(generator: WanVace) -> Probes:

@@ -82,7 +82,7 @@ def _curve(
         run, weights = trainer.run, trainer.policy.lora.snapshot
         curve = [{"step": 0, "seconds": seconds, **meter(weights())}]
         for run.step in progress(range(1, race.steps * (100 if goal else 1) + 1), "Steps"):
-            timing = timed(lambda clock: trainer.step(run.step, clock), None, {})
+            timing = timed(lambda clock: trainer.step(run.step, clock), None, {}, on_gpu=side.on_gpu)
             seconds += timing.seconds
             if run.step % race.evaluate_every == 0 or run.step == race.steps:
                 curve.append({"step": run.step, "seconds": seconds, **meter(weights())})

@@ -1,4 +1,4 @@
-"""Import and render a made-up log of Waymo's size."""
+"""Fuse and render a made-up log of Waymo's size."""
 
 import math
 from collections.abc import Iterator
@@ -39,8 +39,8 @@ class LogSize:
     clip: Clip = Clip(49, 480, 832)
 
 
-def import_and_render(size: LogSize, with_baseline: bool) -> tuple[Timing, Timing, Timing | None]:
-    """Our import, our render and the plain render. Making up the sweeps is not timed."""
+def fuse_and_render(size: LogSize, with_baseline: bool) -> tuple[Timing, Timing, Timing | None]:
+    """Fusing and storing, which is an import less its reader; our render; and the plain render."""
     with TemporaryDirectory() as scratch:
         bare, stored = _bare_scene(size, Path(scratch) / "image.jpg"), Path(scratch) / "scene"
         sweeps = list(_sweeps(bare, size.points))
@@ -51,18 +51,18 @@ def import_and_render(size: LogSize, with_baseline: bool) -> tuple[Timing, Timin
             with clock("store"):
                 save_scene(fused, stored)
 
-        imported = timed(store, None, {"colour": (fusion, "colour_points")})
+        fusing = timed(store, None, {"colour": (fusion, "colour_points")})
         scene = load_scene(stored)
         shot = Shot.of(scene, size.clip)  # from the first frame, which has the whole street before it
         ours = timed(lambda clock: clock("render")(render_points)(scene, shot), None, {})
         ours = replace(ours, notes={"points": scene.point_count})
         if not with_baseline:
-            return imported, ours, None
+            return fusing, ours, None
         frames = sorted(
             {shot.frames[(2 * n + 1) * len(shot.frames) // (2 * PLAIN_FRAMES)] for n in range(PLAIN_FRAMES)}
         )
         plain = timed(lambda clock: [clock("render")(plain_frame)(scene, shot, frame) for frame in frames], None, {})
-        return imported, ours, plain.scaled(len(frames), len(shot.frames), "frames")
+        return fusing, ours, plain.scaled(len(frames), len(shot.frames), "frames")
 
 
 def plain_frame(scene: Scene, shot: Shot, frame: int) -> Tensor:

@@ -41,6 +41,10 @@ class Side:
     rl_recipe: str | None = None
     """In place of our default for the size."""
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.compute.torch_device.type == "cuda"
+
     def config(self, command: str, kind: type, *options: str) -> Any:
         name = "paper" if self.size == "paper" else None
         if command == "rl":

@@ -15,7 +15,7 @@ from rich.table import Table
 from reindrive.bench import networks
 from reindrive.bench.arithmetic import teraflop_per_group
 from reindrive.bench.quality import Race, time_to_quality
-from reindrive.bench.scenes import LogSize, import_and_render
+from reindrive.bench.scenes import LogSize, fuse_and_render
 from reindrive.bench.sides import Side, Size
 from reindrive.bench.timing import Timing
 from reindrive.config.command import positionals
@@ -74,8 +74,8 @@ def bench(config: BenchConfig) -> dict[str, Any]:
             report["results"].append(time_to_quality(ours, baseline, config.race))
         elif name == "render":
             say("Timing render")
-            imported, *rendered = import_and_render(config.log, config.baseline)
-            report["results"] += [_result("import", imported), _result(name, *rendered)]
+            fused, *rendered = fuse_and_render(config.log, config.baseline)
+            report["results"] += [_result("fuse", fused), _result(name, *rendered)]
         elif name in PARTS_OF_STEP:
             report["results"].append(_result(name, *(t.only(*PARTS_OF_STEP[name]) for t in both(networks.step))))
         else:

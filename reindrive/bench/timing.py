@@ -28,10 +28,11 @@ class Timing:
     def seconds(self) -> float:
         return sum(self.phases.values())
 
-    def scaled(self, timed: int, whole: int, unit: str) -> "Timing":
+    def scaled(self, timed: int, whole: int, unit: str, once: tuple[str, ...] = ()) -> "Timing":
+        """The phases in `once` do not grow with the count."""
         if timed == whole:
             return self
-        phases = {name: seconds * whole / timed for name, seconds in self.phases.items()}
+        phases = {name: seconds * (1 if name in once else whole / timed) for name, seconds in self.phases.items()}
         return replace(self, phases=phases, notes=self.notes | {"scaled_from": f"{timed} of {whole} {unit}"})
 
     def only(self, *outer: str) -> "Timing":
@@ -39,7 +40,11 @@ class Timing:
 
 
 def timed(
-    work: Callable[[Stopwatch], object], warm_up: Callable[[Stopwatch], object] | None, probes: Probes, repeats: int = 1
+    work: Callable[[Stopwatch], object],
+    warm_up: Callable[[Stopwatch], object] | None,
+    probes: Probes,
+    repeats: int = 1,
+    on_gpu: bool = False,
 ) -> Timing:
     """The median of `repeats` runs. Warming up includes any compilation, and no run may compile again."""
     notes, runs = {}, []
@@ -47,7 +52,7 @@ def timed(
         began = now()
         warm_up(Stopwatch())
         notes["warm_up_seconds"] = now() - began
-    with _peak_memory() as peak, torch.compiler.set_stance("fail_on_recompile"):
+    with _peak_memory(on_gpu) as peak, torch.compiler.set_stance("fail_on_recompile" if warm_up else "default"):
         for _ in range(repeats):
             clock = Stopwatch()
             with ExitStack() as patches:
@@ -68,7 +73,7 @@ def _probed(method: Callable[..., Any], clock: Stopwatch, name: str) -> Callable
 
 
 @contextmanager
-def _peak_memory() -> Iterator[list[int]]:
+def _peak_memory(on_gpu: bool) -> Iterator[list[int]]:
     process, done = psutil.Process(), threading.Event()
     peak = [process.memory_info().rss]
 
@@ -76,7 +81,7 @@ def _peak_memory() -> Iterator[list[int]]:
         while not done.wait(0.02):
             peak[0] = max(peak[0], process.memory_info().rss)
 
-    if on_gpu := torch.cuda.is_initialized() and torch.cuda.memory_allocated():
+    if on_gpu:
         torch.cuda.reset_peak_memory_stats()
     (watcher := threading.Thread(target=watch)).start()
     try:

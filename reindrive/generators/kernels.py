@@ -12,7 +12,6 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
 from reindrive.config.compute import Compute
-from reindrive.generators.pixels import use_channels_last
 
 TEXT_TOKENS = 512
 """What the stock pipeline pads prompts to. `encode_prompt` alone would pad to 226, with another result."""
@@ -34,7 +33,9 @@ ATTENTION_OPS = [
 
 
 def accelerate_blocks(network: Any, compute: Compute) -> None:
-    use_channels_last(network)  # the patch embeddings then give contiguous tokens, which every block inherits
+    for embedding in (network.patch_embedding, network.vace_patch_embedding):
+        # Stock tokens are a transposed view, and every sum in every block would inherit that layout.
+        embedding.register_forward_hook(lambda _, __, cells: cells.contiguous(memory_format=torch.channels_last_3d))
     for block in (*network.blocks, *network.vace_blocks):
         block.attn1.set_processor(SelfAttention())
         block.attn2.set_processor(PaddedTextAttention())

@@ -1,10 +1,12 @@
-"""A model's sizes, from its two small configuration files. Reading them also shows that a hub model can be had."""
+"""A model's sizes, from its small configuration files. Reading them also shows that a hub model can be had."""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from diffusers import AutoencoderKLWan, WanVACETransformer3DModel
+from transformers import UMT5Config, UMT5EncoderModel
 
 from reindrive.config.errors import UserError, loading_model
 from reindrive.generators.lora import TARGETS, LoraSize
@@ -17,6 +19,8 @@ TRAINED_BYTES = 12
 @dataclass(frozen=True)
 class ModelSizes:
     parameters: int
+    frozen_bytes: int
+    """Of the text encoder and the VAE in a saved pipeline, at most."""
     width: int
     lora_per_rank: int
     channels: int
@@ -36,6 +40,7 @@ class ModelSizes:
             adapted = [layer for name, layer in network.named_modules() if name.endswith(tuple(TARGETS))]
             return ModelSizes(
                 parameters=network.num_parameters(),
+                frozen_bytes=_frozen_bytes(source, vae),
                 width=network.proj_out.in_features,
                 lora_per_rank=sum(layer.in_features + layer.out_features for layer in adapted),
                 channels=network.config.in_channels,
@@ -60,3 +65,9 @@ class ModelSizes:
     def require_rank(self, lora: LoraSize) -> None:
         if lora.rank > self.width:
             raise UserError(f"lora.rank is {lora.rank}, and the model is {self.width} wide; use that at most.")
+
+
+def _frozen_bytes(source: str, vae: dict[str, Any]) -> int:
+    text = UMT5Config.from_pretrained(source, subfolder="text_encoder")
+    with torch.device("meta"):
+        return 4 * (UMT5EncoderModel(text).num_parameters() + AutoencoderKLWan.from_config(vae).num_parameters())

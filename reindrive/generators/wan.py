@@ -43,7 +43,7 @@ def load_pipeline(name: str, dtype: torch.dtype, transformer_dtype: torch.dtype)
 
 
 def save_pipeline(pipeline: Any, folder: Path) -> None:
-    for weight in (*pipeline.vae.parameters(), *pipeline.transformer.parameters()):
+    for weight in pipeline.vae.parameters():
         weight.data = weight.data.contiguous()  # safetensors stores no other layout
     with staged(folder) as new:
         pipeline.save_pretrained(new)

@@ -1,14 +1,13 @@
 """Notice a collapse by signals that the reward cannot hide."""
 
 from dataclasses import dataclass
-from statistics import median
 
 from reindrive.config.errors import require_at_least
 
 History = dict[str, list[tuple[int, float]]]
-ALARM = 3
-"""A step whose rollouts differ by this factor from those before it is evaluated at once."""
-ALARM_WINDOW = 20
+ALARM = 2
+"""A step whose rollouts lie this factor outside the range of those before it is evaluated at once."""
+ALARM_WINDOW = 100
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Guards:
         """Whether to evaluate now. Conditions differ from step to step, so rollouts alone decide nothing."""
         for name in ("sharpness", "motion", "diversity"):
             *earlier, latest = (value for _, value in history[f"rollout/{name}"][-ALARM_WINDOW:])
-            if earlier and not median(earlier) / ALARM <= latest <= median(earlier) * ALARM:
+            if earlier and not min(earlier) / ALARM <= latest <= max(earlier) * ALARM:
                 return True
         return self.stop and bool(self.starvation(history))
 

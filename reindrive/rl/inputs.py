@@ -7,17 +7,21 @@ from typing import Any
 from reindrive.completion import completion_digest
 from reindrive.config.errors import Problems, UserError
 from reindrive.config.files import digest_of
+from reindrive.config.hub import require_hub_file
 from reindrive.config.ranks import join_ranks
 from reindrive.config.seeds import digest
 from reindrive.data_builders.cases import Case, build_cases, load_scenarios, plan_cases
 from reindrive.generators.sizes import TRAINED_BYTES, ModelSizes
 from reindrive.generators.wan import find_model
+from reindrive.metrics import true_error
+from reindrive.perception.detectors import require_detector
 from reindrive.render.units import Units
 from reindrive.reward.compose import own_rewards
-from reindrive.reward.judge import find_judge
+from reindrive.reward.judge import find_judge, require_access
 from reindrive.reward.pairwise import RewardConfig
 from reindrive.rl.config import RlConfig
 from reindrive.scene.scenarios import Scenario
+from reindrive.scene.scene import SYNTHETIC
 from reindrive.training import Run
 
 
@@ -37,6 +41,10 @@ def check_inputs(config: RlConfig) -> Inputs:
         digests["model"], sizes = digest_of(model), ModelSizes.of(model)
     with problems.at():
         digests["judge"] = digest_of(find_judge(config.judge))
+        require_access(config.judge)
+    if config.reward.units != "scene":
+        with problems.at():
+            require_detector(config.reward.units)
     with problems.at():
         digests["completion"] = completion_digest(config.completion)
     with problems.at():
@@ -46,6 +54,8 @@ def check_inputs(config: RlConfig) -> Inputs:
         digests["scenarios"] = digest(list(map(_by_content, scenarios)))
         if all(scenario.held_out for scenario in scenarios):
             raise UserError(f"every scenario in {config.scenarios} is held out; leave at least one to train on.")
+        if any(scenario.scene.startswith(SYNTHETIC) for scenario in scenarios):
+            require_hub_file(f"timm/{true_error.NETWORK}", "model.safetensors")
     with problems.at():
         run = Run(config, digests)
         if sizes:

@@ -115,7 +115,8 @@ def _preflight(config: SftConfig) -> tuple[Run, str, LatentCache]:
                 say(f"Encoded clips will take up to {decimal(to_write)} in {folder}.")
             run.ranks.on_main(lambda: require_space(folder, to_write, "the encoded clips"))
             trained = sizes.parameters if config.train == "full" else sizes.lora_per_rank * config.lora.rank
-            run.require_space(TRAINED_BYTES * trained, 4 * sizes.parameters + (0 if config.cache else to_write))
+            exported = 4 * sizes.parameters + sizes.frozen_bytes
+            run.require_space(TRAINED_BYTES * trained, exported + (0 if config.cache else to_write))
     problems.raise_any()
     return run, model, cache
 

@@ -36,7 +36,7 @@ class Zero:
         # On a CPU it would spend a minute compiling a collective that only its inference uses.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
         self.weights, self.ranks, self.deepspeed = weights, ranks, deepspeed
-        for weight in model.parameters():
+        for weight in weights.values():
             weight.data = weight.data.contiguous()  # it flattens them
         bucket = min(sum(weight.numel() for weight in weights.values()), MAX_BUCKET)
         settings = {
@@ -91,6 +91,7 @@ class Zero:
         sharded = self.engine.optimizer
         whole_stage = self.engine.zero_optimization_stage() == 3
         for flat in sharded.fp32_partitioned_groups_flat if whole_stage else sharded.single_partition_of_fp32_groups:
-            self.adam.state[flat] = {"step": steps.clone(), **{key: torch.zeros_like(flat) for key in MOMENTS}}
+            self.adam.state[flat] = {key: torch.zeros_like(flat) for key in MOMENTS}
+            self.adam.state[flat]["step"] = steps.to(flat.device, copy=True)  # where fused Adam keeps it
         if not whole_stage:
             sharded._lazy_init_hp_params_optimizer_state()

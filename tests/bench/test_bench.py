@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 
@@ -45,11 +47,11 @@ def test_every_benchmark_runs_the_paper_sizes_code_and_says_what_it_scaled(cli, 
     shrunk(monkeypatch, clip=Clip(5, 144, 176), group=4, solver_steps=2, architecture=judge)
     report = json.loads(cli("bench", "--size", "paper", "--device", "cpu", "--json", *SMALL_LOG.split()).out)
     results = {result["name"]: result for result in report["results"]}
-    assert set(results) == {"forward", "rollout", "reward", "update", "step", "sft", "triplets", "import", "render"}
+    assert set(results) == {"forward", "rollout", "reward", "update", "step", "sft", "triplets", "fuse", "render"}
     for name, result in results.items():
         assert result["seconds"] > 0 and result["peak_memory_mb"] > 0
         assert sum(result["phases"].values()) == pytest.approx(1, abs=0.01)
-        assert name == "import" or result["speedup"] == result["baseline_seconds"] / result["seconds"]
+        assert name == "fuse" or result["speedup"] == result["baseline_seconds"] / result["seconds"]
     assert results["step"]["baseline_scaled_from"] == "2 of 4 samples" and "scaled_from" not in results["step"]
     assert "rollout/encoder" in results["step"]["baseline_phases"] and "update/backward" in results["step"]["phases"]
 
@@ -104,3 +106,10 @@ def test_the_renderer_with_its_culling_draws_what_the_plain_one_draws(street, mo
     ours, plain = render_points(street, shot).rgb[0], plain_frame(street, shot, 30)
     assert plain.any(-1).float().mean() > 0.2
     assert (ours != plain).any(-1).float().mean() < 1e-3  # a point on a pixel's edge may round either way
+
+
+def test_bench_imports_on_a_bare_gpu_node():
+    absent = ["av", "datasets", "ultralytics", "deepspeed", "pyarrow", "google_crc32c", "trimesh", "scenariogeneration"]
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import reindrive.bench.suite"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

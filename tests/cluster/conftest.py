@@ -55,9 +55,9 @@ def child(tmp_path_factory):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["reindrive.rl.train", "torch.utils.tensorboard", "av"])
 
-    def start(command, fault=None):
+    def start(command, fault=None, **environment):
         log = tmp_path_factory.mktemp("child") / "stderr"
-        process = context.Process(target=faults.run, args=(command.split(), fault, log))
+        process = context.Process(target=faults.run, args=(command.split(), fault, log, environment))
         process.start()
 
         def finish():

@@ -7,9 +7,12 @@ import resource
 import signal
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 from reindrive.cli import main
+from reindrive.training import Run
 
 
 def strike(action, function, arguments):
@@ -38,17 +41,28 @@ def inject(where, call, action):
     setattr(owner, name, faulty)
 
 
-def run(arguments, fault, log):
+def run(arguments, fault, log, environment):
     os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT), 2)
+    os.environ.update(environment)
     if fault:
         inject(*fault)
     sys.exit(main(arguments))
 
 
+def poison_second_step():
+    """On the last rank alone, with a finite loss and a gradient that is not."""
+    real = Run.update
+
+    def update(run, passes, filler):
+        if run.step == 2 and run.ranks.rank == 1:
+            passes = [*passes, lambda: (0 * filler()).sqrt()]
+        real(run, passes, filler)
+
+    return patch.object(Run, "update", update)
+
+
 if __name__ == "__main__":
-    # On ranks: every line of a file is a command, and the second rank dies at the rollout given.
-    if len(sys.argv) > 2 and os.environ["RANK"] == "1":
-        inject("reindrive.rl.step:roll_out", int(sys.argv[2]), "SIGKILL")
     for line in Path(sys.argv[1]).read_text().splitlines():
-        if code := main(line.split()):
-            sys.exit(code)
+        with poison_second_step() if "poisoned" in line else nullcontext():
+            if code := main(line.split()):
+                sys.exit(code)

@@ -2,6 +2,7 @@ import json
 import shutil
 from collections import namedtuple
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -103,10 +104,11 @@ def test_each_kind_of_collapse_is_named(street, shot, condition, change, reason)
 
 def test_the_preflight_lists_inputs_sizes_and_disk_together(cli, scenarios, monkeypatch, tmp_path):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1000))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=OSError("no network")))
     (tmp_path / "bad.yaml").write_text("scenarios:\n  - {name: a, scene: nowhere}\n")
-    options = "--scenarios bad.yaml --judge none --group 1 --nft.timesteps 9 --lora.rank 999 --distributed ddp"
+    options = "--scenarios bad.yaml --judge none --group 1 --nft.timesteps 9 --lora.rank 999 --reward.units no/such"
     said = cli("rl", *options.split(), code=2).err
-    for problem in ("nowhere", "judge 'none'", "group is 1", "timesteps is 9", "rank is 999", "has 1.0 kB free"):
+    for problem in ("nowhere", "judge 'none'", "group is 1", "timesteps is 9", "rank is 999", "1.0 kB free", "no/such"):
         assert problem in said
     assert "needs a launcher" in cli("rl", "--scenarios", scenarios, "--distributed", "deepspeed", code=2).err
     said = cli("sft", "--scenes", "synthetic:0-999", code=2).err
