@@ -1,10 +1,12 @@
 """The model that a command samples from: a base model, perhaps an adapter, and the sizes that they were trained at."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import yaml
+
 from reindrive.config.compute import Compute
-from reindrive.config.errors import require_at_least
+from reindrive.config.errors import reading, require_at_least
 from reindrive.generators.base import SamplingConfig
 from reindrive.generators.lora import find_adapter, load_adapter
 from reindrive.generators.origin import Origin
@@ -18,16 +20,27 @@ NANO_JUDGE_MAX_ROWS = 128
 """Twice the height of the videos that it was trained on."""
 
 
+@dataclass(frozen=True)
+class ClipChanges:
+    """The size of each video, where it is not to be the size that was trained."""
+
+    frames: int | None = None
+    """Frames in a clip, of the form 4k+1."""
+    height: int | None = None
+    """Rows, a multiple of 16."""
+    width: int | None = None
+    """Columns, a multiple of 16."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig(Compute):
-    """What is left out defaults to what the adapter was trained with, or else to the bundled model's."""
+    """What is left out defaults to what the adapter or `sft` model was trained with, or else to the bundled model's."""
 
     adapter: str | None = None
     """An RL run's folder, or its adapter/ or best/."""
     model: str | None = None
     """nano, a hub id or a folder."""
-    clip: Clip | None = None
-    """The size of each video, set as --clip.frames, --clip.height and --clip.width."""
+    clip: ClipChanges = ClipChanges()
     solver_steps: int | None = None
     """Network calls per video."""
 
@@ -50,11 +63,13 @@ class ChosenModel:
     def of(config: ModelConfig) -> "ChosenModel":
         """Fill in the defaults and check the paths, without loading anything."""
         adapter = find_adapter(config.adapter) if config.adapter else None
-        origin = (adapter and Origin.beside(adapter)) or Origin("nano", None, Clip(), None)
-        source = find_model(config.model or origin.model)
+        origin = Origin.beside(adapter) if adapter else None
+        source = find_model(config.model or (origin.model if origin else "nano"))
+        origin = origin or Origin(source, None, _fine_tuned_clip(Path(source)), None)
         origin.require_same_weights(source)
         steps = config.solver_steps or origin.solver_steps or SamplingConfig.solver_steps
-        return ChosenModel(source, adapter, config.clip or origin.clip, steps)
+        given = {side: value for side, value in vars(config.clip).items() if value is not None}
+        return ChosenModel(source, adapter, replace(origin.clip, **given), steps)
 
     def __post_init__(self) -> None:
         ModelSizes.of(self.source).require_fit(self.clip)
@@ -69,6 +84,16 @@ class ChosenModel:
         if self.adapter:
             load_adapter(generator.pipeline, self.adapter)
         return generator
+
+
+def _fine_tuned_clip(model: Path) -> Clip:
+    """The size in the settings of the `sft` run that holds `model`; for any other model, the bundled one's."""
+    path = model.parent / "config.yaml"
+    if model.name != "model" or not path.is_file():
+        return Clip()
+    with reading(path, "Restore it, or move the model out of that folder.", yaml.YAMLError, AttributeError, TypeError):
+        settings = yaml.safe_load(path.read_bytes())
+        return Clip(**settings["clip"]) if "provenance" in settings else Clip()
 
 
 def require_reward(judge: str, units: str) -> None:

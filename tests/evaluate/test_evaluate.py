@@ -11,10 +11,10 @@ from reindrive.data_builders.cases import CaseConfig, plan_cases, stream_cases
 from reindrive.evaluate.evaluate import EvaluateConfig
 from reindrive.evaluate.meter import Meter, Tally
 from reindrive.evaluate.protocols import survey
+from reindrive.generate.model import ClipChanges
 from reindrive.generators.lora import Lora, LoraSize
 from reindrive.media import to_pil, write_video
 from reindrive.metrics.networks import Network, NetworkChoices, find_networks
-from reindrive.scene import Clip
 from reindrive.scene.storage import save_scene
 
 STANDARD = {"nta_iou", "ntl_iou", "lane_iou", "fid", "motion_smoothness", "background_consistency", "image_quality"}
@@ -176,4 +176,4 @@ def test_the_frechet_distance_is_from_the_recordings_of_the_protocols_own_frames
 
 def test_the_papers_recipe_names_its_protocols_and_size():
     config = parse("evaluate", EvaluateConfig, ["--config", "paper"])[0]
-    assert (config.protocols, config.clip) == (("ego_shift", "vehicle_shift"), Clip(49, 480, 832))
+    assert (config.protocols, config.clip) == (("ego_shift", "vehicle_shift"), ClipChanges(49, 480, 832))

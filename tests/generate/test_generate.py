@@ -1,23 +1,29 @@
 import json
+import shutil
 import weakref
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import save_file
 
+from reindrive.config.command import parse
 from reindrive.config.compute import Compute
 from reindrive.config.files import write_text
 from reindrive.data_builders.cases import CASES_PER_JOB, CaseConfig, build_cases, plan_cases, stream_cases
-from reindrive.generate.model import ChosenModel, ModelConfig
+from reindrive.generate.model import ChosenModel, ClipChanges, ModelConfig
 from reindrive.generate.records import write_coco
 from reindrive.generate.sampling import Sampler, window_starts
-from reindrive.generators.wan import WanVace
+from reindrive.generators.origin import Origin
+from reindrive.generators.wan import WanVace, find_model
 from reindrive.media import read_video, to_pil, write_video
 from reindrive.reward.judge import Judge
 from reindrive.reward.pairwise import PairwiseReward, RewardConfig
 from reindrive.scene import Clip
 from reindrive.scene.storage import save_scene
+from reindrive.sft.train import SftConfig
+from reindrive.training.settings import record_settings
 
 TWO = ("name: a, edits: [spin: {actor: 0, degrees: 90}]", "name: b")
 
@@ -206,4 +212,15 @@ def test_a_wrong_detector_or_model_is_refused_before_a_scene_is_opened(run, writ
 
 @pytest.mark.parametrize(("rows", "judge"), [(64, "nano"), (480, "footage")])
 def test_the_default_judge_suits_the_size_of_the_videos(rows, judge):
-    assert ChosenModel.of(ModelConfig(clip=Clip(9, rows, 112))).judge == judge
+    assert ChosenModel.of(ModelConfig(clip=ClipChanges(height=rows))).judge == judge
+
+
+@pytest.mark.parametrize("trained", ["--adapter=run/adapter", "--model=run"])
+def test_each_side_that_is_not_given_is_as_it_was_trained(tmp_path, monkeypatch, trained):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(find_model("nano"), "run/model")
+    record_settings(Path("run"), SftConfig(scenes=("x",), clip=Clip(49, 480, 832)), {})
+    Origin.of("nano", Clip(49, 480, 832)).save(Path("run/adapter"))
+    save_file({"lora": torch.zeros(1)}, "run/adapter/pytorch_lora_weights.safetensors")
+    chosen = ChosenModel.of(parse("generate", ModelConfig, [trained, "--clip.frames=9"])[0])
+    assert chosen.clip == Clip(9, 480, 832)
