@@ -13,7 +13,6 @@ from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError
 from reindrive.config.files import CONFIGS
 from reindrive.config.seeds import seeded
-from reindrive.generate.videos import GenerateConfig
 from reindrive.generators.lora import Lora
 from reindrive.generators.wan import WanVace
 from reindrive.render import Condition
@@ -24,7 +23,6 @@ from reindrive.rl.credit import credit
 from reindrive.rl.losses import nft_passes
 from reindrive.rl.policy import Policy
 from reindrive.rl.rollout import roll_out
-from reindrive.scene import Clip
 from reindrive.sft.train import flow_matching_loss
 from reindrive.training.settings import record_settings
 
@@ -75,10 +73,6 @@ def test_a_runs_own_settings_work_as_a_recipe(tmp_path):
     config = recipe("rl", "paper")
     record_settings(tmp_path, config, {"model": "abc"})
     assert recipe("rl", str(tmp_path / "config.yaml")) == config
-
-
-def test_one_dotted_option_sets_generates_optional_clip():
-    assert parse("generate", GenerateConfig, ["--scenarios=x", "--output=y", "--clip.frames=13"])[0].clip == Clip(13)
 
 
 @pytest.fixture

@@ -51,5 +51,6 @@ def random_condition(clip: Clip) -> Condition:
     left = torch.arange(VEHICLES) / VEHICLES
     shares = torch.stack([left, torch.full_like(left, 0.5), left + 0.8 / VEHICLES, torch.full_like(left, 0.75)], dim=1)
     boxes = (shares * torch.tensor([clip.width, clip.height] * 2)).expand(1, clip.frames, -1, -1)
+    boxes = boxes + 4 * torch.rand(boxes.shape, generator=seeded("boxes"))  # equal areas could tie a pair of videos
     ids = tuple(map(str, range(VEHICLES)))
     return Condition(control, control[:, 0], PROMPT, boxes, ids, torch.ones(VEHICLES, dtype=torch.bool))

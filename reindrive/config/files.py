@@ -23,6 +23,7 @@ WEIGHTS = PACKAGE / "weights"
 CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
 
 LOCK, SCRATCH = ".lock", ".partial-"
+DIGEST_PIECES, PIECE_BYTES = 256, 2**14
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 FORMAT_VERSIONS = {"scene": 1, "triplets": 1, "judge": 1, "checkpoint": 1, "completion": 1, "labels": 1, "latents": 1}
 
@@ -52,10 +53,7 @@ def portable_name(source: str, kind: str) -> str:
 
 
 def digest_of(source: str | Path) -> str:
-    """A quick fingerprint of a model, judge, scene, log or video.
-
-    It reads the tail of a file, or of a folder's tensor files; or else the name and any listing.
-    """
+    """A quick fingerprint of a file, or of a folder's tensor files, or else of the name and any listing."""
     root = Path(source)
     inside = sorted(p for p in root.rglob("[!.]*") if p.is_file() and root / "checkpoints" not in p.parents)
     files = [root] if root.is_file() else [path for path in inside if path.suffix == ".safetensors"]
@@ -63,8 +61,10 @@ def digest_of(source: str | Path) -> str:
     fingerprint = hashlib.sha256(b"" if files else repr((str(source), listing)).encode())
     for path in files:
         with path.open("rb") as file:
-            file.seek(max(path.stat().st_size - 2**22, 0))
-            fingerprint.update(file.read())
+            # Pieces from all over, since a fine-tuning or another log may leave any one stretch as it was.
+            for start in range(0, size := path.stat().st_size, max(size // DIGEST_PIECES, PIECE_BYTES)):
+                file.seek(start)
+                fingerprint.update(file.read(PIECE_BYTES))
     return fingerprint.hexdigest()[:14]
 
 

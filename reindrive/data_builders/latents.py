@@ -18,6 +18,7 @@ from reindrive.config.ranks import Ranks
 from reindrive.config.seeds import digest
 from reindrive.data_builders.clips import ClipSampling, TrainingClip, training_clips
 from reindrive.generators.base import Generator, Prepared
+from reindrive.logs import scene_digest
 from reindrive.scene import Clip
 from reindrive.scene.scene import PROMPT
 
@@ -39,7 +40,7 @@ class LatentCache:
             sampling,
             seed,
         )
-        self.files = {source: folder / f"{digest(digest_of(source), *settings)}.safetensors" for source in sources}
+        self.files = {source: folder / f"{digest(scene_digest(source), *settings)}.safetensors" for source in sources}
         self.render = partial(_clips_or_problems, clip=clip, sampling=sampling, seed=seed)
         self.sampling, self._shards, self._starts = sampling, list(self.files.values()), [0]
 

@@ -1,6 +1,5 @@
 """Recognise what a user means by a scene: a stored scene, a raw log or `synthetic:SEED`."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable
@@ -20,7 +19,6 @@ from reindrive.scene.storage import is_stored_scene, load_scene, stored_frames
 
 MAX_SEED_RANGE = 100_000
 MAX_DEPTH = 4
-DIGEST_PIECES, PIECE_BYTES = 64, 2**16
 SCENES_HELP = "Stored scenes, raw logs, folders of either, or synthetic:FIRST-LAST."
 Found = RawLog | Path | str
 """A raw log, the folder of a stored scene, or `synthetic:SEED`."""
@@ -65,14 +63,8 @@ def scene_digest(source: str) -> str:
     found = _one_scene(source)
     if isinstance(found, RawLog):
         return digest(found.name, found.digest())
-    # Pieces from all over the tensors, since the tail of a large scene is flags that are all false.
-    path = found / "tensors.safetensors"
-    with reading(f"the scene {found}", "Import its log again."), path.open("rb") as file:
-        hashed, size = hashlib.sha256((found / "scene.json").read_bytes()), path.stat().st_size
-        for start in range(0, size, max(size // DIGEST_PIECES, PIECE_BYTES)):
-            file.seek(start)
-            hashed.update(file.read(PIECE_BYTES))
-    return hashed.hexdigest()[:14]
+    with reading(f"the scene {found}", "Import its log again."):
+        return digest(digest_of(found), (found / "scene.json").read_bytes())
 
 
 def expand_sources(sources: Iterable[str | Path] | str | Path) -> list[str]:

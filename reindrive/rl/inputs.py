@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from reindrive.completion import completion_digest
 from reindrive.config.errors import Problems, UserError
@@ -13,6 +12,7 @@ from reindrive.config.seeds import digest
 from reindrive.data_builders.cases import Case, build_cases, load_scenarios, plan_cases
 from reindrive.generators.sizes import TRAINED_BYTES, ModelSizes
 from reindrive.generators.wan import find_model
+from reindrive.logs import scene_digest
 from reindrive.metrics import true_error
 from reindrive.perception.detectors import require_detector
 from reindrive.render.units import Units
@@ -78,9 +78,9 @@ def check_inputs(config: RlConfig) -> Inputs:
 
 
 def _by_content(scenario: Scenario) -> Scenario:
-    sources = {key: getattr(scenario, key) for key in ("scene", "condition", "reference")}
-    digests: dict[str, Any] = {key: digest_of(source) for key, source in sources.items() if source}
-    return replace(scenario, **digests)
+    if scenario.scene:
+        return replace(scenario, scene=scene_digest(scenario.scene))
+    return replace(scenario, condition=digest_of(scenario.condition), reference=digest_of(scenario.reference))
 
 
 def _size_problems(config: RlConfig, ranks: int) -> list[str]:

@@ -22,7 +22,7 @@ from reindrive.generators.lora import Lora, LoraSize, find_adapter, load_adapter
 from reindrive.generators.origin import Origin
 from reindrive.generators.sizes import TRAINED_BYTES, ModelSizes
 from reindrive.generators.wan import WanVace, find_model, load_pipeline, save_pipeline
-from reindrive.logs import SCENES_HELP
+from reindrive.logs import SCENES_HELP, scene_digest
 from reindrive.scene import Clip
 from reindrive.scene.scene import PROMPT
 from reindrive.training import Run, SupervisedConfig, fit
@@ -96,7 +96,7 @@ def _preflight(config: SftConfig) -> tuple[Run, str, LatentCache]:
     problems, digests = Problems(), {}
     with problems.at():
         sources = usable_sources(config.scenes, config.clip)
-        digests["scenes"] = digest(*map(digest_of, sources))
+        digests["scenes"] = digest(*map(scene_digest, sources))
     with problems.at():
         model = find_model(config.model)
         sizes = ModelSizes.of(model)
