@@ -28,7 +28,7 @@ from reindrive.data_builders.footage_triplets import footage_rows, sighted
 from reindrive.data_builders.preference_pairs import pair_rows, read_pairs
 from reindrive.generators.base import Generator, SamplingConfig, sample_latents
 from reindrive.generators.wan import WanVace, find_model
-from reindrive.logs import SCENES_HELP
+from reindrive.logs import SCENES_HELP, scene_digest
 from reindrive.media.footage import open_all
 from reindrive.perception.detectors import DetectorConfig
 from reindrive.render import Condition, render_points
@@ -204,7 +204,7 @@ def _plan_scenes(config: TripletConfig) -> Plan:
                 _require_graded(_by_stride(errors[:ROWS_TO_CHECK_EARLY]))
             yield rows
 
-    return [Job(f"{n}:{Path(source).name}", weights + digest_of(source)) for n, source in enumerate(sources)], make
+    return [Job(f"{n}:{Path(source).name}", weights + scene_digest(source)) for n, source in enumerate(sources)], make
 
 
 def _stamp(path: Path) -> str:

@@ -1,6 +1,7 @@
 """The kinds of raw log, and how each is recognised from a path."""
 
 import hashlib
+import pkgutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +13,7 @@ from torch import Tensor
 
 from reindrive.config.console import progress
 from reindrive.config.errors import reading
-from reindrive.logs import argoverse, kitti
 from reindrive.logs.assembly import Log
-from reindrive.logs.nuscenes import reader as nuscenes
-from reindrive.logs.plain import reader as plain
-from reindrive.logs.waymo import v1, v2
 from reindrive.scene import Scene
 
 
@@ -32,14 +29,19 @@ class Reader(Protocol):
     def read(self, log: Path, /) -> Log: ...
 
 
-READERS: dict[str, Reader] = {
-    "Waymo v1": v1,
-    "Waymo v2": v2,
-    "KITTI raw": kitti,
-    "Argoverse 2": argoverse,
-    "plain": plain,
-    "nuScenes": nuscenes,
+MODULES = {
+    "Waymo v1": "waymo.v1",
+    "Waymo v2": "waymo.v2",
+    "KITTI raw": "kitti",
+    "Argoverse 2": "argoverse",
+    "plain": "plain.reader",
+    "nuScenes": "nuscenes.reader",
 }
+
+
+def readers() -> dict[str, Reader]:
+    """Imported on first use, so that synthetic scenes need neither pyarrow nor protobuf."""
+    return {name: pkgutil.resolve_name(f"reindrive.logs.{module}") for name, module in MODULES.items()}
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,12 @@ class RawLog:
     def read(self) -> tuple[Scene, Iterator[tuple[int, Tensor]]]:
         """The scene without points, and its sweeps, which are read only as they are taken."""
         with reading(f"the {self.format} log {self.path}", "Check it against its original.", TypeError):
-            log = READERS[self.format].read(self.path)
+            log = readers()[self.format].read(self.path)
             return log.scene(self.name), _sweeps(log)
 
     def digest(self) -> str:
         """Changes when a file of the log is added, removed or written, and not when the log is moved."""
-        stats = ((file.name, file.stat()) for file in READERS[self.format].files(self.path) if file.is_file())
+        stats = ((file.name, file.stat()) for file in readers()[self.format].files(self.path) if file.is_file())
         listing = sorted((name, stat.st_size, int(stat.st_mtime)) for name, stat in stats)
         return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]
 

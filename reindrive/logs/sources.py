@@ -9,7 +9,7 @@ from reindrive.config.console import say
 from reindrive.config.errors import Problems, UserError, reading
 from reindrive.config.files import digest_of, read_manifest
 from reindrive.config.seeds import digest
-from reindrive.logs.formats import READERS, RawLog
+from reindrive.logs.formats import RawLog, readers
 from reindrive.logs.fusion import fuse
 from reindrive.logs.synthetic import FRAMES, read_synthetic
 from reindrive.logs.waymo import v1, v2
@@ -134,7 +134,7 @@ def _search(path: Path, depth: int, problems: Problems) -> list[RawLog | Path]:
     with problems.at(), reading(path, "Check its permissions."):
         if is_stored_scene(path):
             return [path.resolve()]
-        for name, reader in READERS.items():
+        for name, reader in readers().items():
             if logs := [RawLog(_absolute(log), name) for log in reader.logs_at(path)]:
                 # Waymo's poses alone are often kept beside other things, and are a log only when named.
                 return [log for log in logs if not depth or reader is not v2 or v2.has_sensors(log.path)]

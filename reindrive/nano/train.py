@@ -14,6 +14,7 @@ from reindrive.data_builders.triplets import TripletConfig, build_triplets
 from reindrive.generators.wan import load_pipeline, save_pipeline
 from reindrive.nano.pipeline import untrained_pipeline
 from reindrive.nano.vae import VaeConfig, train_vae
+from reindrive.reward.judge import Architecture
 from reindrive.reward.train import JudgeConfig
 from reindrive.reward.train import train as train_judge
 from reindrive.sft.train import SftConfig
@@ -32,8 +33,8 @@ SFT = SftConfig(
     micro_batch=8,
     compile=True,
 )
-TRIPLETS = TripletConfig(scenes=("synthetic:11000-11059",), clips_per_scene=4)
-JUDGE = JudgeConfig(triplets="")
+TRIPLETS = TripletConfig(scenes=("synthetic:11000-11059",), clips_per_scene=4, wide_damage=False, completion="mirror")
+JUDGE = JudgeConfig(triplets="", architecture=Architecture(blocks=9))
 
 
 @dataclass(frozen=True, kw_only=True)
