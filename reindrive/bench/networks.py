@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import count
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +14,6 @@ from reindrive.config.seeds import seeded
 from reindrive.config.stopwatch import Stopwatch
 from reindrive.data_builders.triplets import TripletConfig, ladders
 from reindrive.diffusion import draw_noise
-from reindrive.generators.wan import WanVace
 from reindrive.rl.config import RlConfig
 from reindrive.sft.train import SftConfig, flow_matching_loss
 
@@ -106,6 +106,6 @@ def triplets(side: Side, repeats: int) -> Timing:
     )
 
 
-def _probes(generator: WanVace) -> Probes:
+def _probes(generator: Any) -> Probes:
     vae = generator.vae
     return {"transformer": (generator.network, "forward"), "encoder": (vae, "encode"), "decoder": (vae, "decode")}

@@ -74,8 +74,8 @@ def bench(config: BenchConfig) -> dict[str, Any]:
             report["results"].append(time_to_quality(ours, baseline, config.race))
         elif name == "render":
             say("Timing render")
-            fused, *rendered = fuse_and_render(config.log, config.baseline)
-            report["results"] += [_result("fuse", fused), _result(name, *rendered)]
+            fused, rendered, plain = fuse_and_render(config.log, config.baseline)
+            report["results"] += [_result("fuse", fused), _result(name, rendered, plain)]
         elif name in PARTS_OF_STEP:
             report["results"].append(_result(name, *(t.only(*PARTS_OF_STEP[name]) for t in both(networks.step))))
         else:

@@ -9,7 +9,7 @@ from diffusers.models.transformers.transformer_wan import WanAttnProcessor
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
-from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts, noop_context_fn
 
 from reindrive.config.compute import Compute
 
@@ -91,10 +91,8 @@ def _keeping_attention() -> Any:
     return create_selective_checkpoint_contexts(ATTENTION_OPS)
 
 
-def _recomputed(forward: Any, keep_attention: bool, *inputs: Any) -> Any:
+def _recomputed(forward: Any, keep: bool, *inputs: Any) -> Any:
     """Attention is most of a block's arithmetic and its output is small, so it is kept where the rest is redone."""
     if not torch.is_grad_enabled():
         return forward(*inputs)
-    return checkpoint(
-        forward, *inputs, use_reentrant=False, **({"context_fn": _keeping_attention} if keep_attention else {})
-    )
+    return checkpoint(forward, *inputs, use_reentrant=False, context_fn=_keeping_attention if keep else noop_context_fn)

@@ -42,7 +42,8 @@ class Trainer:
 
     def step(self, step: int, clock: Stopwatch | None = None) -> None:
         policy, config, clock = self.policy, self.config, clock or Stopwatch()
-        lessons, statistics = [], []
+        lessons: list[tuple[Group, Credit]] = []
+        statistics = []
         for wave in self._waves(step):
             with clock("rollout"):
                 groups = [roll_out(policy, self.prepared(n), n, members, config) for n, members in wave.items()]

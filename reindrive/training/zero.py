@@ -62,7 +62,7 @@ class Zero:
 
     def state(self) -> State:
         """A collective. Only the main rank keeps what is gathered."""
-        tools, state = self.deepspeed.utils, {}
+        tools, state = self.deepspeed.utils, State()
         steps = next((part["step"] for part in self.adam.state.values() if "step" in part), None)
         for name, weight in self.weights.items():
             whole = {f"weights/{name}": tools.safe_get_full_fp32_param(weight)}
