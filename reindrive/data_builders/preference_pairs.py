@@ -1,17 +1,17 @@
 """A user's own preferences: a CSV file with the columns `better` and `worse`, and optionally `scene`."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
+from scipy.cluster.hierarchy import DisjointSet
 
 from reindrive.config.errors import Problems, UserError
+from reindrive.config.tables import read_table
 from reindrive.media import resized
-from reindrive.media.alignment import Aligned
 from reindrive.media.footage import Footage, spread
-from reindrive.media.tables import read_table
-from reindrive.perception.detectors import Detector
+from reindrive.perception.detectors import Detector, DetectorConfig
 from reindrive.perception.vehicles import vehicles_in
 from reindrive.render.units import Units
 from reindrive.reward.triplet_store import Row, row_of
@@ -29,33 +29,44 @@ class Pair:
         return all(Footage.open(path).images == (path,) for path in (self.better, self.worse))
 
 
-def read_pairs(path: Path, fps: float | None) -> list[Pair]:
-    """Paths are relative to the file. Without a `scene`, pairs that share a file are of one scene."""
-    pairs, problems, scenes = [], Problems(), dict[Path, str]()
-    for line, cells in read_table(path, ("better", "worse")):
-        better, worse = (path.parent / Path(cells[column]).expanduser() for column in ("better", "worse"))
-        with problems.at(f"{path}:{line}"):
+def read_pairs(path: Path, config: DetectorConfig) -> list[Pair]:
+    """Paths are relative to the file. Without a `scene`, pairs that are linked by shared files are of one scene."""
+    rows = read_table(path, ("better", "worse"), ("scene",), rigour="loose")
+    if not rows:
+        raise UserError(f"{path} has a header and no rows; add some.")
+    pairs, problems = [], Problems()
+    for row in rows:
+        better, worse = (path.parent / Path(row.text(column)).expanduser() for column in ("better", "worse"))
+        with problems.at(row.place):
             if better.resolve() == worse.resolve():
                 raise UserError(f"{better} is both better and worse; correct the row.")
-            pairs.append(
-                Pair(better, worse, cells.get("scene") or scenes.get(better) or scenes.get(worse) or str(line))
-            )
-            scenes |= dict.fromkeys((better, worse), pairs[-1].scene)
+            pairs.append(Pair(better, worse, row.cells.get("scene", "")))
             if not pairs[-1].is_crops:
-                Aligned.open([better, worse], fps)
+                config.aligned([better, worse])
     problems.raise_any()
-    return pairs
+    return _with_scenes(pairs)
+
+
+def _with_scenes(pairs: list[Pair]) -> list[Pair]:
+    """Each group of linked pairs takes the first scene that is named in it, or else the number of its first pair."""
+    linked = DisjointSet(file.resolve() for pair in pairs for file in (pair.better, pair.worse))
+    for pair in pairs:
+        linked.merge(pair.better.resolve(), pair.worse.resolve())
+    groups, names = [linked[pair.better.resolve()] for pair in pairs], dict[Path, str]()
+    for number, pair in sorted(enumerate(pairs), key=lambda entry: not entry[1].scene):
+        names.setdefault(groups[number], pair.scene or f"pair {number + 1}")
+    return [replace(pair, scene=pair.scene or names[group]) for pair, group in zip(pairs, groups, strict=True)]
 
 
 def pair_rows(
-    pair: Pair, frames: int, fps: float | None, detector: Callable[[], Detector], min_size_px: float
+    pair: Pair, frames: int, config: DetectorConfig, detector: Callable[[], Detector], min_size_px: float
 ) -> Iterator[Row]:
     if pair.is_crops:
         best, worst = (next(Footage.open(path).read([0])) for path in (pair.better, pair.worse))
         size = torch.tensor([best.shape[:2], worst.shape[:2]]).amin(0).tolist()
         yield row_of(str(pair.better), 0, best=resized(best, *size), worst=resized(worst, *size))
         return
-    both = Aligned.open([pair.better, pair.worse], fps)
+    both = config.aligned([pair.better, pair.worse])
     indices = spread(len(both.times_s), frames)
     for index, images in zip(indices.tolist(), both.read(both.times_s[indices]), strict=True):
         units = Units.from_boxes([vehicles_in(images, detector())], min_size_px)

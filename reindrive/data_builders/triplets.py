@@ -76,7 +76,7 @@ class TripletConfig(SamplingConfig, DetectorConfig):
     wide_damage: bool = True
     """Use every kind of damage, and not only the paper's motion blur and elastic warp."""
     validation_share: float = 0.15
-    """The share of scenes, or of one scene's tracks, that is held out."""
+    """The share of scenes that is held out; or of one scene's tracks, or of one video's frames."""
     seed: int = 0
     """Decides every random draw."""
     workers: int | None = None
@@ -93,6 +93,9 @@ class TripletConfig(SamplingConfig, DetectorConfig):
             raise UserError(
                 "give exactly one of --scenes, --footage and --pairs. `reindrive judge` can mix the results."
             )
+        for name in ("damage_share", "validation_share"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise UserError(f"{name} is {getattr(self, name)}; give a share from 0 to 1.")
         if self.held_out and not self.footage:
             raise UserError("held_out names footage, so it needs --footage; otherwise use validation_share.")
 
@@ -171,12 +174,12 @@ def _plan_footage(config: TripletConfig) -> Plan:
 
 
 def _plan_pairs(config: TripletConfig) -> Plan:
-    pairs = read_pairs(Path(str(config.pairs)).expanduser(), config.fps)
+    pairs = read_pairs(Path(str(config.pairs)).expanduser(), config)
 
     def make(indices: list[int]) -> Iterator[list[Row]]:
         detector = cache(config.load_detector)  # crops need none
         for index in indices:
-            yield list(pair_rows(pairs[index], config.frames_per_video, config.fps, detector, config.min_size_px))
+            yield list(pair_rows(pairs[index], config.frames_per_video, config, detector, config.min_size_px))
 
     return [Job(pair.scene, _stamp(pair.better) + _stamp(pair.worse)) for pair in pairs], make
 
@@ -260,9 +263,14 @@ def ladders(
 
 
 def _split(rows: list[Row], held_out: set[str], config: TripletConfig) -> dict[str, list[Row]]:
-    """Hold out whole scenes, or whole tracks if there is one scene. Crops of one car are near duplicates."""
+    """Hold out whole scenes, or whole tracks if there is one scene. Crops of one car are near duplicates.
+
+    Detected vehicles have no tracks, so of one video it is the end that is held out.
+    """
     column = "scene" if held_out or len({row["scene"] for row in rows}) > 1 else "track"
     groups = sorted({row[column] for row in rows}, key=lambda group: digest(config.seed, group))
+    if column == "track" and not config.scenes and len(frames := {row["frame"] for row in rows}) > 1:
+        column, groups = "frame", sorted(frames, reverse=True)
     held_out = held_out or set(groups[: min(max(round(config.validation_share * len(groups)), 1), len(groups) - 1)])
     splits = {
         "train": [row for row in rows if row[column] not in held_out],

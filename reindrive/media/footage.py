@@ -51,8 +51,10 @@ class Footage:
         return float(self.times_s[-1]) / max(len(self) - 1, 1)
 
     def nearest(self, times_s: np.ndarray) -> np.ndarray:
-        """The index of the frame nearest to each time."""
-        return np.searchsorted((self.times_s[:-1] + self.times_s[1:]) / 2, times_s - 1e-6)
+        """The index of the frame nearest to each time. One that is held for longer than most counts until its end."""
+        gaps_s = np.diff(self.times_s)
+        usual_s = np.median(gaps_s) if len(gaps_s) else 0
+        return np.searchsorted(self.times_s[1:] - np.minimum(gaps_s, usual_s) / 2, times_s - 1e-6)
 
     def read(self, indices: Iterable[int]) -> Iterator[Tensor]:
         """The frames at rising `indices`. The others are decoded too, so that damage anywhere in a file is an error."""
@@ -108,7 +110,8 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
         stream: Any = container.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise ValueError("it has no video track that can be decoded")
-        stream.codec_context.options = {"err_detect": "explode"}  # a decoder otherwise paints over damage
+        if stream.codec_context.name != "tiff":  # which would count any tag that it does not know as damage
+            stream.codec_context.options = {"err_detect": "explode"}  # a decoder otherwise paints over damage
         yield container, stream
 
 
@@ -130,12 +133,19 @@ def _first_image(path: Path) -> Tensor:
 def _displayed(frame: Any, stream: Any) -> Tensor:
     width = round(frame.width * (stream.sample_aspect_ratio or 1))
     image = frame.to_ndarray(format="rgb24", width=width, height=frame.height)
-    return torch.from_numpy(np.rot90(image, round(frame.rotation / 90)).copy())
+    # The matrix, since the angle alone reads a mirrored picture as upside down. It sends x, y to ax + cy, bx + dy.
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+        a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+        image, across, down = (image.swapaxes(0, 1), c, b) if abs(b) > abs(a) else (image, a, d)
+        image = image[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+    return torch.from_numpy(image.copy())
 
 
 def _times(path: Path) -> np.ndarray:
     """From the packets alone. A file that ends before its header says it does was cut short."""
     with _opened(path) as (container, stream):
+        if container.format.name == "gif" and not path.read_bytes().rstrip(b"\0\r\n").endswith(b"\0;"):
+            raise ValueError("it is cut short")  # a GIF has a closing mark, and no length in its header
         stamps, count, end_s = [], 0, 0.0
         for packet in container.demux():
             stamp = packet.dts if packet.pts is None else packet.pts
@@ -147,6 +157,8 @@ def _times(path: Path) -> np.ndarray:
                     raise ValueError("it is damaged or cut short")
                 count += 1
                 stamps += [] if packet.is_discard else [stamp]
+        if not stamps:
+            raise ValueError("its frames have no times")
         times_s = (np.sort(stamps) - min(stamps)) * float(stream.time_base)
         slack_s = 0.1 + 2 * float(np.diff(times_s).max(initial=0))
         if end_s + slack_s < (container.duration or 0) / 1e6 and count != stream.frames:

@@ -1,7 +1,7 @@
 """Vehicle detectors. Each takes uint8 frames [T, H, W, 3] and returns, per frame, boxes [n, 4] in pixels."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,6 +13,7 @@ from torch import Tensor
 from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError, loading_model, reading
 from reindrive.config.hub import require_hub_file
+from reindrive.media.alignment import Align, Aligned
 
 Detector = Callable[[Tensor], list[Tensor]]
 VEHICLE_CLASSES = frozenset({"car", "bus", "truck"})
@@ -28,6 +29,8 @@ class DetectorConfig(Compute):
     """The confidence from which a detection counts."""
     fps: float | None = None
     """The frame rate of folders of frames. By default it is that of a video of as many frames."""
+    align: Align = "auto"
+    """Pair frames by their time or their number. auto goes by time, and asks if equal counts last unequally long."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -35,6 +38,9 @@ class DetectorConfig(Compute):
             raise UserError(f"detector_threshold is {self.detector_threshold}; use a confidence from 0 to below 1.")
         if self.fps is not None and not 0 < self.fps < float("inf"):
             raise UserError(f"fps is {self.fps}; give frames per second, above 0.")
+
+    def aligned(self, videos: Sequence[str | Path]) -> Aligned:
+        return Aligned.open(videos, self.fps, self.align)
 
     def load_detector(self) -> Detector:
         return load_detector(self.detector, self.detector_threshold, self.torch_device, self.dtype)

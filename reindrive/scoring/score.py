@@ -1,6 +1,7 @@
 """`reindrive score`."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -11,7 +12,7 @@ from rich.table import Table
 from reindrive.config.command import positionals
 from reindrive.config.console import say
 from reindrive.config.errors import Problems, UserError
-from reindrive.media.alignment import Aligned
+from reindrive.perception.detectors import require_detector
 from reindrive.report.page import write_page
 from reindrive.reward.judge import require_access
 from reindrive.scoring.boxes import read_boxes
@@ -41,31 +42,35 @@ class ScoreConfig(ScorerConfig):
         super().__post_init__()
         if isinstance(self.videos, str | Path) or len(self.videos) < 2:
             raise UserError("a judge compares videos; give two or more of one scene, or two folders of videos.")
+        if self.boxes_of is not None and self.boxes is None:
+            raise UserError("boxes_of names the video that a boxes file fits; give the file as --boxes.")
 
 
 def score(config: ScoreConfig) -> dict[str, Any]:
     """Return `videos`, in argument order, each with `path`, `win_rate` and `preference`; and `units` and `frames`.
 
-    Two folders add each one's `interval`, and `pairs` and `left_out`.
+    `left_over_s` is how much of the longest was not compared. Two folders give that in each of `pairs`, and add each
+    folder's `interval`, and `left_out`.
     """
     paths, problems, groups = [Path(video).expanduser() for video in config.videos], Problems(), {}
     pairs, left_out = like_named(paths)
     for name, group in (pairs or {"": paths}).items():
         with problems.at():
-            groups[name] = Aligned.open(group, config.fps)
+            groups[name] = config.aligned(group)
     with problems.at():
         require_access(config.judge)
     with problems.at():
+        if config.boxes is None:
+            require_detector(config.detector)
+    with problems.at():
         report = _report_path(config.report)
-    if pairs and config.boxes:
+    if pairs and config.boxes is not None:
         problems.messages.append("a boxes file fits one scene; leave out --boxes, or score one pair at a time.")
     problems.raise_any()
-    boxes = read_boxes(Path(config.boxes).expanduser(), groups[""], config.boxes_of) if config.boxes else None
+    boxes = None if config.boxes is None else read_boxes(Path(config.boxes).expanduser(), groups[""], config.boxes_of)
 
     scorer, results, worst = Scorer(config), {}, list[tuple[str, Moment]]()
     for name, videos in groups.items():
-        if videos.left_over_s > NOTED_LEFT_OVER_S:
-            say(f"The videos {name and name + ' '}differ in length; comparing the first {videos.times_s[-1]:.1f} s.")
         try:
             ranking = scorer.rank_aligned(videos, boxes, MOMENTS_SHOWN if report else 0)
         except NoVehicle:
@@ -73,7 +78,7 @@ def score(config: ScoreConfig) -> dict[str, Any]:
                 raise
             left_out[name] = "no vehicle was found"
             continue
-        results[name] = _result(pairs.get(name, config.videos), ranking)
+        results[name] = _result(pairs.get(name, config.videos), ranking) | {"left_over_s": round(videos.left_over_s, 3)}
         worst = sorted(worst + [(name, moment) for moment in ranking.worst], key=lambda shown: -shown[1].severity)
         del worst[MOMENTS_SHOWN:]
     result = _paired(config, results, left_out) if pairs else results[""]
@@ -102,14 +107,20 @@ def ranked(videos: list[dict[str, Any]]) -> list[tuple[int, dict[str, Any]]]:
 def notes(result: dict[str, Any]) -> list[str]:
     counted = f"Judged {result['units']} vehicle crops in {result['frames']} frames"
     if "pairs" not in result:
-        return [f"{counted}."]
+        return [f"{counted}.", *_unequal("The videos", result)]
     best = ranked(result["videos"])[0][1]
     if best["interval"] is None:
         finding = "One pair gives no interval."
     else:
         finding = f"{best['path']} is better." if best["interval"][0] > 0.5 else "The difference may be chance."
+    unequal = [note for pair in result["pairs"] for note in _unequal(f"The videos {pair['name']}", pair)]
     left_out = [f"Left out {name}: {reason}." for name, reason in result["left_out"].items()]
-    return [f"{counted} of {len(result['pairs'])} pairs. {finding}", *left_out]
+    return [f"{counted} of {len(result['pairs'])} pairs. {finding}", *unequal, *left_out]
+
+
+def _unequal(videos: str, result: dict[str, Any]) -> list[str]:
+    note = f"{videos} differ in length; the last {result['left_over_s']:.1f} s of the longest were not compared."
+    return [note] if result["left_over_s"] > NOTED_LEFT_OVER_S else []
 
 
 def _result(paths: Any, ranking: Ranking) -> dict[str, Any]:
@@ -165,5 +176,5 @@ def _write_report(path: Path, result: dict[str, Any], worst: Moments, config: Sc
 
 
 def _printable(name: str) -> str:
-    """A file's name may hold bytes that are not UTF-8."""
-    return name.encode(errors="replace").decode()
+    """A file's name may hold bytes that are not UTF-8, or control codes that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", name)

@@ -126,11 +126,15 @@ class Scorer:
     def rank(self, *videos: str | Path) -> Ranking:
         if len(videos) < 2:
             raise UserError("a judge compares videos; give two or more of one scene.")
-        return self.rank_aligned(Aligned.open(videos, self.config.fps))
+        return self.rank_aligned(self.config.aligned(videos))
 
     def rank_aligned(self, videos: Aligned, boxes: dict[int, Tensor] | None = None, moments: int = 0) -> Ranking:
         """`boxes`, by index into the videos' times, take the detector's place. The worst `moments` keep pictures."""
-        config, frames = self.config, np.array(sorted(boxes) if boxes is not None else range(len(videos.times_s)), int)
+        config, frames = self.config, np.arange(len(videos.times_s))
+        if boxes is not None:
+            frames = np.array([f for f in sorted(boxes) if len(Units.from_boxes([boxes[f]], config.min_size_px))], int)
+            if not len(frames):
+                raise NoVehicle(f"no vehicle's box is at least {config.min_size_px:g} px; lower --min_size_px.")
         frames = frames[spread(len(frames), config.frames_of(videos.times_s))]
         found, preferences, worst = [], [], list[Moment]()
         stream = zip(frames.tolist(), videos.read(videos.times_s[frames]), strict=True)

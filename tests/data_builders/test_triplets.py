@@ -6,6 +6,7 @@ from datasets import load_from_disk
 
 from reindrive.config.seeds import seeded
 from reindrive.data_builders.damage import KINDS, damaged
+from reindrive.data_builders.preference_pairs import read_pairs
 from reindrive.media import fit_image, from_pil, read_image, to_pil, write_video
 from reindrive.perception.detectors import DetectorConfig
 from reindrive.reward.judge import Judge
@@ -90,9 +91,38 @@ def test_pairs_of_videos_give_their_vehicles_and_mix_with_other_triplets(cli, ca
     assert set(result["by_pair"]) == {"best>worst", "best>middle", "middle>worst"}
 
 
+def test_pairs_that_are_linked_by_any_file_are_of_one_scene(car, tmp_path):
+    for name in "abcdefgh":
+        to_pil(car).save(tmp_path / f"{name}.png")
+    rows = [
+        "a.png,b.png",
+        "c.png,d.png",
+        f"b.png,../{tmp_path.name}/c.png",
+        "e.png,f.png",
+        "g.png,h.png",
+        "h.png,g.png,2",
+    ]
+    (tmp_path / "pairs.csv").write_text("\n".join(["better,worse,scene", *rows]))
+    scenes = [pair.scene for pair in read_pairs(tmp_path / "pairs.csv", DetectorConfig())]
+    assert scenes == ["pair 1"] * 3 + ["pair 4", "2", "2"]
+
+
+def test_of_one_video_the_end_is_held_out(cli, car, detected, tmp_path):
+    write_video(tmp_path / "a.mp4", torch.stack([car] * 10), 10)
+    command = ("triplets", "--footage", "a.mp4", "--variants", 1, "--validation_share")
+    assert "a share from 0 to 1" in cli(*command, 30, code=2).err
+    cli(*command, 0.3)
+    assert list(load_from_disk("runs/triplets")["validation"]["frame"]) == [7, 8, 9]
+
+
 @pytest.mark.parametrize(
     ("rows", "words"),
-    [("good,bad\na,b", "'better'"), ("better,worse\na.png,a.png", "pairs.csv:2"), ("better,worse\na,b", "not exist")],
+    [
+        ("good,bad\na,b", "lacks better"),
+        ("better,worse", "no rows"),
+        ("better,worse\na.png,a.png", "pairs.csv:2"),
+        ("better,worse\na,b", "not exist"),
+    ],
 )
 def test_a_wrong_pairs_file_is_named_with_its_line(cli, tmp_path, rows, words):
     (tmp_path / "pairs.csv").write_text(rows)

@@ -5,10 +5,11 @@ import pytest
 import torch
 
 from reindrive.config.command import parse
+from reindrive.config.errors import UserError
 from reindrive.config.files import WEIGHTS
 from reindrive.config.seeds import seeded
 from reindrive.data_builders.damage import damaged, ghosting, melt
-from reindrive.media import read_image, resized, write_video
+from reindrive.media import read_image, read_video, resized, write_video
 from reindrive.media.alignment import Aligned
 from reindrive.perception.vehicles import vehicles_in
 from reindrive.reward.judge import Judge
@@ -130,11 +131,38 @@ def test_the_interval_is_students():
 def test_boxes_follow_their_video_to_the_common_size(clips, tmp_path):
     videos = Aligned.open([clips["clean"], clips["large"]])
     (tmp_path / "b.csv").write_text("frame,left,top,right,bottom\n1,80,120,400,300\n")
-    objects = [{"category": kind, "box_2d": [20, 30, 100, 75]} for kind in ("van", "cyclist")]
+    objects = [{"category": kind, "box_2d": [20, 30, 100, 75]} for kind in ("tram", "cyclist")]
     labels = {"camera": {"width": 160, "height": 90}, "frames": [{"objects": []}, {"objects": objects}]}
     (tmp_path / "b.json").write_text(json.dumps(labels))
     for name in ("b.csv", "b.json"):
         assert {f: b.tolist() for f, b in read_boxes(tmp_path / name, videos, clips["large"]).items()} == {1: [BOX]}
+    for wrong in ({"camera": {"width": 90, "height": 90}}, {"frames": labels["frames"][1:]}):
+        (tmp_path / "b.json").write_text(json.dumps(labels | wrong))
+        with pytest.raises(UserError, match=r"b\.json describes .*large\.mp4 has 2 of 640x360"):
+            read_boxes(tmp_path / "b.json", videos, clips["large"])
+
+
+def test_boxes_take_a_decimal_comma_unless_it_may_mark_thousands(clips, tmp_path):
+    videos = Aligned.open([clips["clean"]] * 2)
+    (path := tmp_path / "b.csv").write_text("frame;left;top;right;bottom\n0;1,5;60;200;150\n")
+    assert read_boxes(path, videos, None)[0].tolist() == [[1.5, 60, 200, 150]]
+    path.write_text(path.read_text().replace("1,5", "1,050"))
+    with pytest.raises(UserError, match=r"b\.csv:2: left is '1,050'"):
+        read_boxes(path, videos, None)
+
+
+def test_frames_whose_boxes_are_all_too_small_are_not_sampled(clips, judge):
+    boxes = {0: torch.tensor([BOX]), 1: torch.tensor([[0.0, 0, 5, 5]])}
+    ranking = Scorer(ScorerConfig(frames=1)).rank_aligned(Aligned.open([clips["clean"], clips["melt"]]), boxes)
+    assert ranking.units.frame.tolist() == [0]
+
+
+def test_what_was_not_compared_is_stated_and_a_name_cannot_steer_the_terminal(cli, clips, judge, tmp_path):
+    write_video(tmp_path / (name := "long\x1b[2J.mp4"), read_video(clips["clean"]).repeat(6, 1, 1, 1), 10)
+    assert scored(cli, name, clips["melt"])["left_over_s"] == 1
+    table = cli("score", name, clips["melt"], "--report", "r.html").out
+    for text in (table, (tmp_path / "r.html").read_text()):
+        assert "the last 1.0 s of the longest were not compared" in text and "long?[2J.mp4" in text
 
 
 @pytest.mark.parametrize(
@@ -147,6 +175,8 @@ def test_boxes_follow_their_video_to_the_common_size(clips, tmp_path):
         ("--report melt.mp4 clean.mp4 copy.mp4", "HTML file"),
         ("clean.mp4 large.mp4 --boxes b.csv", "--boxes_of"),
         ("clean.mp4 copy.mp4 --boxes b.csv", "b.csv:2: frame is 2"),
+        ("clean.mp4 copy.mp4 --detector gone/yolo.pt", "gone/yolo.pt"),
+        ("clean.mp4 copy.mp4 --boxes_of copy.mp4", "give the file as --boxes"),
         (". clean.mp4", "folder of videos"),
     ],
 )

@@ -10,6 +10,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from reindrive.config.errors import UserError, reading, unknown
+from reindrive.config.tables import Row, read_table
 from reindrive.geometry.camera import Lens
 from reindrive.logs.assembly import (
     CATEGORIES,
@@ -24,7 +25,6 @@ from reindrive.logs.assembly import (
     numbered_files,
     rigid,
 )
-from reindrive.logs.plain.tables import Row, read_table
 
 ENTRIES = ("poses.csv", "cameras.csv", "boxes.csv", "lines.csv", "images", "lidar")
 POSITION, QUATERNION, ANGLES = ("x", "y", "z"), ("qw", "qx", "qy", "qz"), ("roll_rad", "pitch_rad", "yaw_rad")
@@ -125,7 +125,7 @@ def _cameras(path: Path, images: Path, frames: list[int], times_s: Array) -> dic
     cameras: dict[str, Recording] = {}
     required = ("name", "width", "height", "fx", "fy", "cx", "cy", *POSITION)
     # A distortion term that was passed over would bend every image, so no other column is allowed.
-    for row in read_table(path, required, (*QUATERNION, *ANGLES, *DISTORTION), strict=True):
+    for row in read_table(path, required, (*QUATERNION, *ANGLES, *DISTORTION), rigour="strict"):
         _once(row, name := row.name("name").lower(), cameras, f"camera '{name}'")
         if name not in folders:
             hint = unknown("camera", name, folders) if folders else f"camera '{name}' has no images."
