@@ -49,7 +49,7 @@ class ScoreConfig(ScorerConfig):
 def score(config: ScoreConfig) -> dict[str, Any]:
     """Return `videos`, in argument order, each with `path`, `win_rate` and `preference`; and `units` and `frames`.
 
-    `left_over_s` is how much of the longest was not compared. Two folders give that in each of `pairs`, and add each
+    `left_over_s` and `in_grey` say what was not compared. Two folders give those in each of `pairs`, and add each
     folder's `interval`, and `left_out`.
     """
     paths, problems, groups = [Path(video).expanduser() for video in config.videos], Problems(), {}
@@ -107,20 +107,21 @@ def ranked(videos: list[dict[str, Any]]) -> list[tuple[int, dict[str, Any]]]:
 def notes(result: dict[str, Any]) -> list[str]:
     counted = f"Judged {result['units']} vehicle crops in {result['frames']} frames"
     if "pairs" not in result:
-        return [f"{counted}.", *_unequal("The videos", result)]
+        return [f"{counted}.", *_caveats("The videos", result)]
     best = ranked(result["videos"])[0][1]
     if best["interval"] is None:
         finding = "One pair gives no interval."
     else:
         finding = f"{best['path']} is better." if best["interval"][0] > 0.5 else "The difference may be chance."
-    unequal = [note for pair in result["pairs"] for note in _unequal(f"The videos {pair['name']}", pair)]
+    caveats = [note for pair in result["pairs"] for note in _caveats(f"The videos {pair['name']}", pair)]
     left_out = [f"Left out {name}: {reason}." for name, reason in result["left_out"].items()]
-    return [f"{counted} of {len(result['pairs'])} pairs. {finding}", *unequal, *left_out]
+    return [f"{counted} of {len(result['pairs'])} pairs. {finding}", *caveats, *left_out]
 
 
-def _unequal(videos: str, result: dict[str, Any]) -> list[str]:
-    note = f"{videos} differ in length; the last {result['left_over_s']:.1f} s of the longest were not compared."
-    return [note] if result["left_over_s"] > NOTED_LEFT_OVER_S else []
+def _caveats(videos: str, result: dict[str, Any]) -> list[str]:
+    length = f"{videos} differ in length; the last {result['left_over_s']:.1f} s of the longest were not compared."
+    colour = f"{videos} were compared in grey, since one of them has no colour."
+    return [length] * (result["left_over_s"] > NOTED_LEFT_OVER_S) + [colour] * result["in_grey"]
 
 
 def _result(paths: Any, ranking: Ranking) -> dict[str, Any]:
@@ -128,7 +129,7 @@ def _result(paths: Any, ranking: Ranking) -> dict[str, Any]:
         {"path": str(path), "win_rate": win_rate, "preference": preference}
         for path, win_rate, preference in zip(paths, ranking.win_rate, ranking.preference, strict=True)
     ]
-    return {"videos": videos, "units": len(ranking.units), "frames": ranking.frames}
+    return {"videos": videos, "units": len(ranking.units), "frames": ranking.frames, "in_grey": ranking.in_grey}
 
 
 def _paired(config: ScoreConfig, results: dict[str, dict[str, Any]], left_out: dict[str, str]) -> dict[str, Any]:

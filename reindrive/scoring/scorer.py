@@ -13,7 +13,7 @@ from torch import Tensor
 from reindrive.config.compute import Compute
 from reindrive.config.console import progress
 from reindrive.config.errors import UserError, require_at_least
-from reindrive.media import jpeg_bytes, resized
+from reindrive.media import from_pil, jpeg_bytes, resized, to_pil
 from reindrive.media.alignment import Aligned
 from reindrive.media.footage import spread
 from reindrive.perception.detectors import Detector, DetectorConfig
@@ -24,6 +24,8 @@ from reindrive.reward.pairwise import CROPS_PER_PASS, win_rates
 
 FRAMES_PER_SECOND, FEWEST_FRAMES, MOST_FRAMES = 2, 12, 96
 SHOWN_PX = 256
+GREY_LEVELS = 3
+"""How far apart a codec may leave the channels of a grey pixel."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +83,8 @@ class Ranking:
     """How many were searched."""
     worst: list[Moment]
     threshold: float
+    in_grey: bool
+    """Whether any frame was compared without colour, because one video has none."""
 
     @property
     def preference(self) -> list[float]:
@@ -136,13 +140,15 @@ class Scorer:
             if not len(frames):
                 raise NoVehicle(f"no vehicle's box is at least {config.min_size_px:g} px; lower --min_size_px.")
         frames = frames[spread(len(frames), config.frames_of(videos.times_s))]
-        found, preferences, worst = [], [], list[Moment]()
+        found, preferences, worst, in_grey = [], [], list[Moment](), False
         stream = zip(frames.tolist(), videos.read(videos.times_s[frames]), strict=True)
         for frame, images in progress(stream, "Frames", len(frames)):
             seen = vehicles_in(images, self.detector) if boxes is None else boxes[frame]
             units = Units.from_boxes([seen], config.min_size_px)
             if not len(units):
                 continue
+            if 0 < sum(map(_is_grey, images)) < len(images):  # or colour would outweigh any damage
+                images, in_grey = torch.stack([from_pil(to_pil(image).convert("L")) for image in images]), True
             crops = units.cut(images[:, None])
             found.append((units.frame + frame, units.box, units.track))
             preferences.append(self.compare(crops))
@@ -158,7 +164,7 @@ class Scorer:
                 "Raise --frames, lower --detector_threshold or --min_size_px, or give --boxes."
             )
         units = Units(*map(torch.cat, zip(*found, strict=True)))
-        return Ranking(units, torch.cat(preferences), len(frames), worst, config.threshold)
+        return Ranking(units, torch.cat(preferences), len(frames), worst, config.threshold, in_grey)
 
     @torch.no_grad()
     def compare(self, crops: Sequence[Tensor]) -> Tensor:
@@ -169,6 +175,12 @@ class Scorer:
         features = torch.stack([embed(self.judge, own, self.config) for own in zip(*crops, strict=True)], dim=1)
         distinct, place = features.unique(dim=1, return_inverse=True)  # sorted, and equal videos tie exactly
         return self.judge.head(distinct)[:, place[:, None], place].sigmoid().cpu()
+
+
+def _is_grey(image: Tensor) -> bool:
+    """A blank frame is a fault, and not a grey recording."""
+    some = image[::4, ::4]
+    return bool((some.amax(-1) - some.amin(-1)).max() <= GREY_LEVELS < (some.max() - some.min()) / 4)
 
 
 def _picture(crop: Tensor) -> bytes:

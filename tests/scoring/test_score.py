@@ -9,7 +9,7 @@ from reindrive.config.errors import UserError
 from reindrive.config.files import WEIGHTS
 from reindrive.config.seeds import seeded
 from reindrive.data_builders.damage import damaged, ghosting, melt
-from reindrive.media import read_image, read_video, resized, write_video
+from reindrive.media import from_pil, read_image, read_video, resized, to_pil, write_video
 from reindrive.media.alignment import Aligned
 from reindrive.perception.vehicles import vehicles_in
 from reindrive.reward.judge import Judge
@@ -80,6 +80,16 @@ def test_a_copy_ties_exactly_and_a_rescale_decides_nothing(clips, judge):
     rescaled = Scorer().rank(clips["clean"], clips["large"])
     assert rescaled.win_rate == [0, 0]
     assert Scorer().rank(clips["large"], clips["ghosting"]).win_rate == [1, 0]
+
+
+def test_a_grey_recording_is_judged_on_its_vehicles_and_not_on_its_lack_of_colour(cli, clips, judge, tmp_path):
+    for name in ("clean", "melt"):
+        grey = [from_pil(to_pil(frame).convert("L")) for frame in read_video(clips[name])]
+        write_video(tmp_path / f"{name}.mp4", torch.stack(grey), 10)
+    assert Scorer().rank("clean.mp4", clips["ghosting"]).win_rate == [1, 0]
+    assert Scorer().rank("melt.mp4", clips["clean"]).win_rate == [0, 1]
+    assert "compared in grey" in cli("score", "clean.mp4", clips["clean"]).out
+    assert not Scorer().rank(clips["blank"], clips["clean"]).in_grey
 
 
 def test_backbone_work_is_linear_in_the_number_of_videos(clips, judge, monkeypatch):
