@@ -21,6 +21,9 @@ COMMANDS = {
         "generate.inspection:inspect_scene", "list a scene's cameras and actors", "generate.inspection:show"
     ),
     "preview": Command("generate.preview:preview", "write each scenario's condition video"),
+    "scenario": Command("authoring.sentence:scenario", "write a scenario file from a sentence"),
+    "export": Command("authoring.export:export", "write scenarios as OpenSCENARIO"),
+    "mine": Command("authoring.mining:mine", "keep the hardest scenarios of a set", "authoring.mining:show"),
     "sft": Command("sft.train:train", "fine-tune a model on recorded drives"),
     "triplets": Command("data_builders.triplets:build_triplets", "generate preference triplets for a judge"),
     "judge": Command("reward.train:train", "train a judge on triplets"),
@@ -30,6 +33,7 @@ COMMANDS = {
     "audit": Command("scoring.audit:audit", "measure a judge on damaged copies of real vehicles", "scoring.audit:show"),
     "evaluate": Command("evaluate.evaluate:evaluate", "measure a model or adapter", "evaluate.evaluate:show"),
     "completion": Command("completion.train:train", "train vehicle completion on meshes"),
+    "traffic": Command("traffic.train:train", "train the model that turns sentences into traffic"),
     "bench": Command("bench.suite:bench", "time each stage beside its baseline", "bench.suite:show"),
     "nano": Command("nano.train:train", "retrain the bundled small model and its judge"),
 }

@@ -25,7 +25,16 @@ CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.par
 LOCK, SCRATCH = ".lock", ".partial-"
 DIGEST_PIECES, PIECE_BYTES = 256, 2**14
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-FORMAT_VERSIONS = {"scene": 1, "triplets": 1, "judge": 1, "checkpoint": 1, "completion": 1, "labels": 1, "latents": 1}
+FORMAT_VERSIONS = {
+    "scene": 1,
+    "triplets": 1,
+    "judge": 1,
+    "checkpoint": 1,
+    "completion": 1,
+    "labels": 1,
+    "latents": 1,
+    "traffic": 1,
+}
 
 
 def find_config(name_or_file: str, folder: str, kind: str) -> Path:

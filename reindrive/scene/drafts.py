@@ -2,6 +2,7 @@
 
 from dataclasses import MISSING, dataclass, fields
 from functools import cache
+from pathlib import Path
 from typing import Any, get_args, get_origin
 
 import yaml
@@ -69,7 +70,8 @@ def _drawn(value: Any, keys: Keys) -> Any:
 class Drafter:
     """Reads each node once, however often anchors repeat it."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._item = cache(self._read_item)
 
     def draft(self, kind: Any, node: yaml.Node, given: dict[str, yaml.Node]) -> Draft:
@@ -80,6 +82,8 @@ class Drafter:
         return Draft(kind, {key: self._value(key, columns[key].type, value) for key, value in given.items()}, node)
 
     def _value(self, key: str, annotation: Any, node: yaml.Node) -> Any:
+        if key == "file":
+            return str((self._folder / Path(nodes.scalar(key, str, node)).expanduser()).resolve())
         if get_origin(annotation) is not tuple:
             return _setting(key, annotation, node)
         if (kind := get_args(annotation)[0]) is str:

@@ -85,7 +85,11 @@ class Route:
 
     @staticmethod
     def of(scene: Scene) -> "Route":
-        xy, heading = scene.world_from_ego[:, :2, 3], unwrapped(yaw_of(scene.world_from_ego))
+        return Route.through(scene.world_from_ego[:, :2, 3], yaw_of(scene.world_from_ego))
+
+    @staticmethod
+    def through(xy: Tensor, heading_rad: Tensor) -> "Route":
+        heading = unwrapped(heading_rad)
         progress = (xy.diff(dim=0, prepend=xy[:1]) * direction(heading)).sum(1).cumsum(0)
         # One knot per half metre gained, so that standing still and reversing add none.
         gained = (progress.cummax(0).values / 0.5).floor()

@@ -91,7 +91,7 @@ def read_scenarios(
     if not (listed := nodes.items(top["scenarios"]) if "scenarios" in top else []):
         raise UserError(f"{path} has no scenarios; list them under `scenarios:`.")
     seed = nodes.scalar("seed", int, top["seed"]) if "seed" in top else 0
-    entries, problems, drafter, expand = [], Problems(), Drafter(), cache(expand)
+    entries, problems, drafter, expand = [], Problems(), Drafter(path.parent), cache(expand)
     count = parts = 0
     for node in listed:
         with problems.at():

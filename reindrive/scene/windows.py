@@ -8,7 +8,7 @@ from torch import Tensor
 
 from reindrive.geometry import transform
 from reindrive.scene.clip import Clip, Shot, Unsuitable
-from reindrive.scene.edits import Edit, apply_edits
+from reindrive.scene.edits import Edit, TimeLapse, apply_edits
 from reindrive.scene.edits.motion import ego_actor
 from reindrive.scene.labels import area, inside_image, projected_boxes
 from reindrive.scene.newcomers import AddedActor
@@ -23,6 +23,7 @@ LARGE_ENOUGH = 0.3
 
 def best_start(scene: Scene, clip: Clip, camera: str | None, edits: Sequence[Edit]) -> int:
     last = max(scene.frames - clip.frames, 0)
+    edits = [edit for edit in edits if not isinstance(edit, TimeLapse)]  # it would count as an edit of every actor
     scores, reason = {}, "the edited actors are never in view; change camera or the edits."
     for start in torch.linspace(0, last, MAX_CANDIDATES).round().long().unique().tolist():
         try:

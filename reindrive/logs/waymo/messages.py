@@ -24,6 +24,9 @@ SCHEMA = {
     "MapFeature": "road_line 4 Line, road_edge 5 Line",
     "Line": "polyline 2 [Point]",
     "Point": "x 1 double, y 2 double, z 3 double",
+    "Scenario": "tracks 2 [Track], sdc_track_index 6 int32, map_features 8 [MapFeature]",
+    "Track": "object_type 2 int32, states 3 [State]",
+    "State": "x 2 double, y 3 double, length 5 float, width 6 float, heading 8 float, valid 11 bool",
 }
 
 
@@ -45,4 +48,5 @@ def _pool() -> descriptor_pool.DescriptorPool:
 
 POOL = _pool()
 Frame: Any = message_factory.GetMessageClass(POOL.FindMessageTypeByName("Frame"))
+MotionScenario: Any = message_factory.GetMessageClass(POOL.FindMessageTypeByName("Scenario"))
 Matrix: Any = message_factory.GetMessageClass(POOL.FindMessageTypeByName("Matrix"))

@@ -8,6 +8,7 @@ from reindrive.scene.edits.base import Edit, apply_edits
 from reindrive.scene.edits.collisions import HeadOn, RearEnd
 from reindrive.scene.edits.paths import CyclistCrossing, Jaywalk, Keyframe, KeyframedPath
 from reindrive.scene.edits.presence import Add, Copy, Remove
+from reindrive.scene.edits.replay import OpenScenario, TimeLapse
 from reindrive.scene.edits.steering import Brake, CutIn, LaneChange, Lift, Shift, Speed, Turn
 
 EDITS: dict[str, type[Edit]] = {
@@ -17,6 +18,7 @@ EDITS: dict[str, type[Edit]] = {
         *(Shift, Lift, Turn, LaneChange, CutIn, Speed, Brake),
         *(HeadOn, RearEnd, Jaywalk, CyclistCrossing, KeyframedPath),
         *(Add, Copy, Remove),
+        *(OpenScenario, TimeLapse),
     )
 }
 
@@ -28,6 +30,6 @@ def as_entry(edit: Edit) -> dict[str, Any]:
 
 __all__ = [
     "EDITS", "Add", "Brake", "Copy", "CutIn", "CyclistCrossing", "Drift", "Edit", "HeadOn", "Jaywalk", "Keyframe",
-    "KeyframedPath", "LaneChange", "Lift", "RearEnd", "Remove", "Roll", "Rollover", "Shift", "Speed", "Spin", "Turn",
-    "apply_edits", "as_entry",
+    "KeyframedPath", "LaneChange", "Lift", "OpenScenario", "RearEnd", "Remove", "Roll", "Rollover", "Shift", "Speed",
+    "Spin", "TimeLapse", "Turn", "apply_edits", "as_entry",
 ]  # fmt: skip

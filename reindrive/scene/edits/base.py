@@ -49,6 +49,10 @@ class Edit(ABC):
         """The id of the actor that the edit adds."""
         return None
 
+    def brings(self) -> list[str]:
+        """The ids of actors that the edit adds unless the scene has them."""
+        return []
+
     def new_actor(self, stage: Stage, name: str, role: str) -> Actor:
         """Who `new` is."""
         return stand_in(stage.scene, stage.shot, name, role)
@@ -98,6 +102,7 @@ class _Cast:
             if name.lower() in (*ROLES, EGO, NEW, *self.names, *(actor.id.lower() for actor in self.scene.actors)):
                 raise UserError(f"the id '{name}' is taken; give the new actor another.")
             self.names[name.lower()] = name
+        self.names |= {name.lower(): name for name in edit.brings()}
         return replace(edit, **ids)  # type: ignore[arg-type]
 
     def _first_found(self, edit: Edit, words: list[str]) -> str:

@@ -1,0 +1,84 @@
+# Model-written sentences for measuring only. Never train on them, and never change wording.txt because of them.
+# Each row: sentence, category, manoeuvre, side, pace.
+supported:
+  - [Out of nowhere a lorry barges into our lane from the left., truck, cut_in, left, steady]
+  - ["a hatchback on my right noses in front of me, then stands on the brakes", car, cut_in, right, brake]
+  - [Delivery van muscles its way in ahead of us from the right-hand lane, van, cut_in, right, steady]
+  - [we get cut up by a coach that was travelling to our left, bus, cut_in, left, steady]
+  - ["Foggy dawn. An SUV sneaks into the gap in front, coming from the right.", car, cut_in, right, steady]
+  - [simulate a left-side cut-in by a semi followed by emergency braking, truck, cut_in, left, brake]
+  - [a guy on a bike wobbles out into my lane from the right, cyclist, cut_in, right, steady]
+  - [the cab beside us on the left steals our lane without indicating, car, cut_in, left, steady]
+  - [The saloon we are following abandons our lane for the one on the left., car, lane_change, left, steady]
+  - [a box truck up front hops one lane to the right, truck, lane_change, right, steady]
+  - [minivan ahead signals and shifts over into the right lane, van, lane_change, right, steady]
+  - [lead bus peels off into the left-hand lane at night, bus, lane_change, left, steady]
+  - [The driver in front stomps on the brake pedal for no reason, car, drive, any, brake]
+  - [a dump truck just ahead screeches to a standstill, truck, drive, any, brake]
+  - ["brake lights! the van we're behind stops dead", van, drive, any, brake]
+  - [School bus in front grinds to a halt in heavy snow, bus, drive, any, brake]
+  - [the coupe ahead of us guns it and disappears up the road, car, drive, any, accelerate]
+  - [a pickup in front gathers speed, truck, drive, any, accelerate]
+  - [the taxi ahead sheds some speed, car, drive, any, slow]
+  - [a tanker trundles along in the lane to our right, truck, drive, right, steady]
+  - [we trail a city bus down the street on a sunny afternoon, bus, drive, any, steady]
+  - [A sports car blasts by us on the left., car, overtake, left, steady]
+  - [white van undertakes us on the right, van, overtake, right, steady]
+  - [an eighteen-wheeler comes up from behind and gets past on our left side, truck, overtake, left, steady]
+  - ["I'm being passed on the right by a bus", bus, overtake, right, steady]
+  - [a lorry rumbles toward us on the other side of the road, truck, oncoming, any, steady]
+  - [A sedan goes by in the opposite direction at dusk, car, oncoming, any, steady]
+  - [an approaching car strays over the centre line onto our side, car, wrong_way, any, steady]
+  - [some van is barrelling straight at us in our own lane, van, wrong_way, any, steady]
+  - [a truck driving against traffic heads right for us, truck, wrong_way, any, steady]
+  - [A child bolts into the street from the right., pedestrian, cross, right, steady]
+  - [an old lady shuffles over the road from left to right, pedestrian, cross, left, steady]
+  - ["someone glued to their phone wanders across our path, starting at the right kerb", pedestrian, cross, right, steady]
+  - [jogger nips across in front of the car from the left in the drizzle, pedestrian, cross, left, steady]
+  - [A bike courier shoots across the junction from our right, cyclist, cross, right, steady]
+  - [a bicyclist traverses the street right to left, cyclist, cross, right, steady]
+  - [a car blows through the red light from the left and crosses our path, car, cross, left, steady]
+  - [a man emerges between two parked vans on the left and hurries to the far side, pedestrian, cross, left, steady]
+  - [the car in front hangs a left, car, turn, left, steady]
+  - [A garbage truck ahead swings right into a side road, truck, turn, right, steady]
+  - [the van we follow takes the next turning on the left, van, turn, left, steady]
+  - [an oncoming taxi turns across our bow, car, turn_across, any, steady]
+  - [A van from the opposite direction makes an unprotected left in front of us, van, turn_across, any, steady]
+  - [the hatchback ahead does a one-eighty and heads back the way it came, car, u_turn, any, steady]
+  - [cab pulls a U-turn right in front of us, car, u_turn, any, steady]
+  - [a car that was parked on the right lurches out into traffic, car, pull_out, right, steady]
+  - [The bus departs from its stop on the right and rejoins the road, bus, pull_out, right, steady]
+  - [a van noses out of its parking bay on the left, van, pull_out, left, steady]
+  - [the taxi ahead draws in to the right kerb to drop someone off, car, pull_over, right, steady]
+  - [a truck limps onto the right shoulder and parks, truck, pull_over, right, steady]
+  - [A conked-out lorry is sitting in our lane, truck, stand, any, steady]
+  - [there's an abandoned sedan obstructing the road ahead, car, stand, any, steady]
+  - [a woman is just standing there in the middle of the road, pedestrian, stand, any, steady]
+  - [the van in front starts backing toward us, van, reverse, any, steady]
+  - [A pickup ahead rolls backwards at us, truck, reverse, any, steady]
+  - [a tipsy driver ahead is snaking all over the lane, car, weave, any, steady]
+  - [the cyclist in front meanders from side to side, cyclist, weave, any, steady]
+  - [a teenager pedals along the right edge of the road, cyclist, drive, right, steady]
+  - [a hiker strolls along the left verge, pedestrian, drive, left, steady]
+  - [a truck merges from the right while a pedestrian crosses from the left, truck, cut_in, right, steady]
+refused:
+  - What is the capital of Australia?
+  - bake the lasagne for forty minutes
+  - my cat sleeps on the left side of the bed
+  - The stock market crashed and then recovered
+  - cut the onions and turn the heat down
+  - import numpy as np
+  - qwrt zxcv plkj
+  - she changed her mind right at the end
+  - a moose ambles across the highway
+  - a helicopter touches down on the motorway
+  - the car ahead sprouts wings and takes off
+  - a truck bursts into flames
+  - a sedan barrel-rolls into a ditch
+  - how much does a used van cost
+  - I washed my car on Sunday
+  - a sinkhole opens in the street
+  - drizzle
+  - a bus
+  - the traffic lights start flashing amber
+  - a canoe drifts in from the left
