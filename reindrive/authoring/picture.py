@@ -34,7 +34,7 @@ def draw(path: Path, panels: Sequence[tuple[str, Played]]) -> None:
 
     columns = math.ceil(math.sqrt(len(panels) / 3))
     rows = math.ceil(len(panels) / columns)
-    figure = Figure(figsize=(9 * columns, 3.6 * rows), dpi=100 if len(panels) < 20 else 50)
+    figure = Figure(figsize=(9 * columns, 3.6 * rows), dpi=100 if len(panels) < 20 else 50, layout="compressed")
     for number, (title, played) in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, number)
         axes.set_title(title, fontsize=10, parse_math=False)

@@ -52,11 +52,11 @@ def refusal(rng: Random, words: Sequence[str]) -> Request:
     if (kind := rng.random()) < 0.12:
         return Request(" ".join(rng.choices(words, k=rng.randint(1, 9))))
     if kind < 0.48:
-        return Request(_tidy(_expand("$off_topic", rng), rng))
+        return _with_words(Request(_tidy(_expand("$off_topic", rng), rng)), rng, words)
     if kind < 0.52:
         return _with_words(_sentence(rng, [_clause(rng)[0] for _ in range(3)], ()), rng, words)
     deed = rng.choice(["cross", "cross_pedestrian", *MANOEUVRES])
-    pattern = rng.choices([f"{actor} (ahead|||) $unsupported", f"(a|the) $creature ${deed}", actor], [6, 4, 0.5])[0]
+    pattern = rng.choices([f"{actor} (ahead|||) $unsupported", f"(a|the|) $creature ${deed}", actor], [6, 4, 0.5])[0]
     return _with_words(_sentence(rng, [_expand(pattern, rng)], ()), rng, words)
 
 

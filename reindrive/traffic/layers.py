@@ -8,7 +8,7 @@ HEADS = 4
 
 
 def attend(queries: Tensor, pairs: Tensor, real: Tensor | None = None) -> Tensor:
-    """Queries [N, Q, W] on keys and values [N, K, 2W]. On so few tokens the fused CPU kernel is several times slower."""
+    """Queries [N, Q, W] on keys and values [N, K, 2W]. On so few tokens the fused CPU kernel is slower."""
     q, k, v = (part.unflatten(-1, (HEADS, -1)).transpose(1, 2) for part in (queries, *pairs.chunk(2, -1)))
     scores = (q * q.shape[-1] ** -0.5) @ k.mT
     if real is not None:

@@ -18,7 +18,7 @@ from reindrive.traffic.tracks import STEPS, TIMES_S, Array, headings, overlaps, 
 
 SHOULDER_M, MIN_EDGE_M, UNMAPPED_EDGE_M = 2.2, 3.8, 7.5
 MIN_SECONDS = 4.0
-CLEARANCE_M = 0.3
+CLEARANCE_M, DRIVEN_M = 0.3, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +81,7 @@ class Site:
         self.line = CentreLine.of(self.route, self.origin_m + self.centre_m, ego_m[-1])
         self.traffic = np.array([self._poses(actor) for actor in scene.actors]).reshape(-1, STEPS, 3)
         sizes_m = np.array([actor.size_m[:2].tolist() for actor in scene.actors]).reshape(-1, 2)
+        self._driven = KDTree(self.route.position(torch.arange(0, float(self.route.progress_m.max()) + 4)).numpy())
         clear_m = self._clear_m()
         lane_m, edges_m = self.line.road([line[:, :2].numpy() for line in scene.map_lines], clear_m)
         self.around = Surroundings(ego_m, lane_m, edges_m, clear_m, self.line.from_world(self.traffic), sizes_m)
@@ -150,7 +151,10 @@ class Site:
         x, y, heading = poses.T[..., None]
         cos, sin = np.cos(heading), np.sin(heading)
         points = np.stack([x + ahead * cos - aside * sin, y + ahead * sin + aside * cos], axis=-1)
-        return bool((ground_of(self.scene).is_blocked(torch.from_numpy(points)).float().mean(1) > 0.1).any())
+        blocked = ground_of(self.scene).is_blocked(torch.from_numpy(points)).numpy()
+        # Where the ego drove is free: the points there are of its own bonnet, or of unlabelled traffic.
+        blocked[blocked] = self._driven.query(points[blocked])[0] > DRIVEN_M
+        return bool((blocked.mean(1) > 0.1).any())
 
 
 def ego_centre_m(scene: Scene) -> float:

@@ -39,7 +39,7 @@ class TrafficConfig(SupervisedConfig):
         "Also learn from these Waymo motion or Argoverse 2 forecasting files or folders.", ()
     )
     architecture: Architecture = Architecture()
-    reader_steps: int = 1500
+    reader_steps: int = 2000
     """Optimiser steps of the sentence reader; `steps` are the trajectory model's."""
     output: str = "runs/traffic"
     steps: int = 3500
