@@ -58,8 +58,8 @@ def perform(roles: tuple[Role, ...], around: Surroundings, rng: Random) -> tuple
                 fits &= ~overlaps(ego_poses, EGO_SIZE_M + MARGIN_M, pose, size).any(1)
         if not fits.any() or (roles[1:] and overlaps(poses[0], sizes[0] + MARGIN_M, poses[1], sizes[1]).any()):
             continue
-        met = [overlaps(p, s, around.traffic, around.sizes_m[:, None]) for p, s in zip(poses, sizes, strict=True)]
-        found.append((int(np.any(met, axis=(0, 2)).sum()), egos[fits.argmax()], tracks))
+        hit = [overlaps(p, s, around.traffic, around.sizes_m[:, None]) for p, s in zip(poses, sizes, strict=True)]
+        found.append((int(np.any(hit, axis=(0, 2)).sum()), egos[fits.argmax()], tracks))
         if len(found) == CANDIDATES or not found[-1][0]:
             break
     return min(found, key=lambda candidate: candidate[0])[1:] if found else None

@@ -18,7 +18,7 @@ from reindrive.config.command import run_command, several
 from reindrive.config.console import progress
 from reindrive.config.errors import UserError
 from reindrive.logs import expand_sources, open_scene
-from reindrive.traffic.casting import BATCH, Casting
+from reindrive.traffic.casting import Casting
 from reindrive.traffic.manoeuvres import perform
 from reindrive.traffic.model import TrafficModel
 from reindrive.traffic.observed import shows
@@ -45,6 +45,8 @@ class MeasureConfig:
     scenes: tuple[str, ...] = several("Each sentence is tried on each of these.", ("synthetic:100-103",))
     sentences: str = str(Path(__file__).with_name("held_out.yaml"))
     """A file of the same form as the bundled one."""
+    samples: int = 32
+    """Of each sentence on each scene, before rejection."""
     temperature: float = 1.0
     """Scales the starting noise."""
 
@@ -59,7 +61,7 @@ def measure(config: MeasureConfig) -> dict[str, Any]:
     for text in texts:
         with suppress(UserError):
             requests[text] = model.read(text, tokens[text])
-    tally = _Tally(list(asked.values()), config.temperature)
+    tally = _Tally(list(asked.values()), config)
     for source in progress(expand_sources(config.scenes), "Scenes"):
         site = Site(open_scene(source), 0)
         for text, role in asked.items():
@@ -76,15 +78,16 @@ def measure(config: MeasureConfig) -> dict[str, Any]:
 
 
 class _Tally:
-    def __init__(self, everything_asked: list[Role], temperature: float) -> None:
-        self.everything_asked, self.temperature, self.rng = everything_asked, temperature, Random(0)
+    def __init__(self, everything_asked: list[Role], config: MeasureConfig) -> None:
+        self.everything_asked, self.temperature, self.rng = everything_asked, config.temperature, Random(0)
+        self.samples = max(config.samples, 2)
         self.shares: dict[str, list[float]] = defaultdict(list)
         self.sampled: list[dict[str, Array]] = []
         self.scripted: list[dict[str, Array]] = []
 
     def add(self, role: Role, casting: Casting | None) -> None:
-        outcomes = casting.sample(range(BATCH), 0, self.temperature) if casting else []
-        seen = [outcome.seen()[0] for outcome in outcomes] or [None] * BATCH
+        outcomes = casting.sample(range(self.samples), 0, self.temperature) if casting else []
+        seen = [outcome.seen()[0] for outcome in outcomes] or [None] * self.samples
         self.shares["as_asked"] += [shows(role, own) for own in seen]
         self.shares["as_asked_when_shuffled"] += [shows(self.rng.choice(self.everything_asked), own) for own in seen]
         self.shares["chance"] += [shows(other, role) for other in self.everything_asked]

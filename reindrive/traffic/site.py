@@ -114,7 +114,9 @@ class Site:
         """Without being asked to. The ego is also tested where it really is, off the centre line."""
         ego = self.ego_poses(outcome.ego_m, self.centre_m)
         met = overlaps(ego, EGO_SIZE_M, self.actor_poses(outcome), outcome.sizes_m[:, None]).any(1)
-        return outcome.unrequested_collision() or bool((met & [role.crash == "no" for role in outcome.roles]).any())
+        return outcome.unrequested_collision() or bool(
+            np.any(met & np.array([role.crash == "no" for role in outcome.roles]))
+        )
 
     def fault(self, outcome: Outcome) -> str | None:
         """Why a sample is rejected."""

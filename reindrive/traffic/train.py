@@ -79,7 +79,8 @@ def train(config: TrafficConfig) -> dict[str, Any]:
 
 def embed(encoder: TextEncoder, texts: list[str], config: TrafficConfig) -> dict[str, Tensor]:
     """Once for the whole run, in batches of like length."""
-    texts, tokens = sorted(dict.fromkeys(texts), key=len), {}
+    texts = sorted(dict.fromkeys(texts), key=len)
+    tokens: dict[str, Tensor] = {}
     encoder.model.to(config.dtype)
     for first in progress(range(0, len(texts), 64), "Captions"):
         tokens.update(zip(texts[first : first + 64], encoder(texts[first : first + 64]), strict=True))

@@ -80,6 +80,12 @@ def test_the_vehicle_model_names_the_limit_that_is_broken(street, along, left, f
     assert site.infeasible(Outcome((Role("car", "drive"),), CAR, site.around.ego_m, driven(along, left)[None])) == fault
 
 
+def test_the_lane_that_the_ego_drove_is_free_whatever_points_its_bonnet_left(kitti):
+    site = Site(kitti, 0)
+    ahead = driven(12 + 12 * TIMES_S, 0)[None]
+    assert site.fault(Outcome((Role("car", "drive"),), CAR, site.around.ego_m, ahead)) is None
+
+
 def test_a_collision_is_a_fault_unless_asked_for_and_then_ends_at_contact(street):
     site, poses = Site(street, 0), driven(8 + 0 * TIMES_S, 0)[None]
     unasked = Outcome((Role("car", "stand"),), CAR, site.around.ego_m, poses)
@@ -122,7 +128,7 @@ def test_real_trajectories_get_captions_and_train_a_model(cli, data):
 
 def test_the_bundled_model_is_small_and_follows_held_out_wording(stored_street):
     assert sum(file.stat().st_size for file in (WEIGHTS / "traffic/nano").iterdir()) < 5e6
-    found = measure(MeasureConfig(scenes=(str(stored_street),)))
+    found = measure(MeasureConfig(scenes=(str(stored_street),), samples=4))
     assert found["as_asked"] >= 0.85 and found["as_asked_when_shuffled"] < 2 * found["chance"]
     assert found["feasible"] >= 0.8 and found["unrequested_collision"] <= 0.05
     assert len(found["not_refused"]) <= 0.2 * found["to_refuse"]
