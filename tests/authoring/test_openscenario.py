@@ -5,6 +5,7 @@ import pytest
 import torch
 import xmlschema
 
+from reindrive.authoring.files import write_scenarios
 from reindrive.authoring.real_time import Played
 from reindrive.config.errors import UserError
 from reindrive.scene import Clip
@@ -76,6 +77,16 @@ def test_files_as_other_tools_save_them_give_the_same_path(sample):
         sample(in_map_coordinates),
     ):
         assert (other.actors[-1].world_from_box - plain).abs().max() < 1e-3
+
+
+def test_an_import_is_found_again_from_a_set_written_elsewhere_and_its_fingerprint_follows_the_file(sample, tmp_path):
+    sample(more="time_lapse: {duration_s: 4}")
+    (scenario,) = read_scenarios(str(tmp_path / "set.yaml")).values()
+    write_scenarios(tmp_path / "sets/copy.yaml", [scenario], "a note")
+    assert list(read_scenarios(str(tmp_path / "sets/copy.yaml")).values()) == [scenario]
+    before = repr(scenario.edits)
+    sample(lambda text: text.replace('value="50"', 'value="5"'))
+    assert repr(scenario.edits) != before
 
 
 def test_later_edits_can_name_an_imported_actor(sample):

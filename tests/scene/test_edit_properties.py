@@ -15,6 +15,8 @@ from reindrive.scene.clip import Unsuitable
 from reindrive.scene.edits import EDITS, Keyframe, apply_edits, as_entry
 from reindrive.scene.scenarios import read_scenarios
 
+# The two edits of the whole traffic are tested with the commands that write them.
+OF_ONE_ACTOR = {word: kind for word, kind in EDITS.items() if word not in ("openscenario", "time_lapse")}
 CLIP = Clip(frames=17)
 
 
@@ -23,7 +25,7 @@ def random_edit(word, rng, number=0, **fixed):
         keys = rng.sample(["forward_m", "left_m", "yaw_deg", "roll_deg", "pitch_deg"], 3)
         return Keyframe(**{key: rng.uniform(-4, 4) * (30 if "deg" in key else 1) for key in keys})
 
-    kind = EDITS[word]
+    kind = OF_ONE_ACTOR[word]
     named = {"add": f"added-{number}", "head_on": "oncoming or new", "rear_end": "ego", "lift": "ego"}
     named |= {"jaywalk": "new", "cyclist_crossing": "new"}
     values = {
@@ -48,7 +50,7 @@ def trials(word, street, others=0, **fixed):
     found, rng = [], random.Random(word)
     for _ in range(40):
         shot = Shot.of(street, CLIP, rng.randint(0, 32))
-        edits = [random_edit(other, rng, n + 1) for n, other in enumerate(rng.sample(sorted(EDITS), others))]
+        edits = [random_edit(other, rng, n + 1) for n, other in enumerate(rng.sample(sorted(OF_ONE_ACTOR), others))]
         edits.append(random_edit(word, rng, **fixed))
         with suppress(Unsuitable):
             found.append((edits, shot, apply_edits(street, shot, edits)))
@@ -61,7 +63,7 @@ def all_poses(scene):
     return torch.stack([scene.world_from_ego, *(actor.world_from_box for actor in scene.actors)])
 
 
-@pytest.mark.parametrize("word", EDITS)
+@pytest.mark.parametrize("word", OF_ONE_ACTOR)
 def test_edits_keep_bodies_rigid_and_on_the_road_and_leave_their_input_alone(street, word):
     before = all_poses(street)
     for _, shot, scene in trials(word, street, others=2):
@@ -75,7 +77,7 @@ def test_edits_keep_bodies_rigid_and_on_the_road_and_leave_their_input_alone(str
     assert torch.equal(all_poses(street), before)
 
 
-@pytest.mark.parametrize("word", EDITS)
+@pytest.mark.parametrize("word", OF_ONE_ACTOR)
 def test_nothing_changes_before_an_edit_starts(street, word):
     for _, shot, scene in trials(word, street, start_s=0.45):
         until, recorded = shot.frames[5], len(street.actors) + 1
@@ -96,7 +98,7 @@ def elsewhere(street):
     return world, scene
 
 
-@pytest.mark.parametrize("word", EDITS)
+@pytest.mark.parametrize("word", OF_ONE_ACTOR)
 def test_an_edit_does_not_depend_on_the_world_frame(street, elsewhere, word):
     world, moved = elsewhere
     for edits, shot, scene in trials(word, street):
@@ -105,7 +107,7 @@ def test_an_edit_does_not_depend_on_the_world_frame(street, elsewhere, word):
 
 
 def test_every_edit_reads_back_as_the_labels_record_it(tmp_path):
-    edits = tuple(random_edit(word, random.Random(seed)) for word in EDITS for seed in range(4))
+    edits = tuple(random_edit(word, random.Random(seed)) for word in OF_ONE_ACTOR for seed in range(4))
     path = tmp_path / "set.yaml"
     path.write_text(json.dumps({"scenarios": [{"name": "a", "scene": "b", "edits": list(map(as_entry, edits))}]}))
     assert [scenario.edits for scenario in read_scenarios(str(path)).values()] == [edits]

@@ -155,4 +155,5 @@ def test_anchors_cannot_multiply_a_file_without_bound(tmp_path):
 def test_the_shipped_unusual_set_has_twenty_scenarios_and_every_manoeuvre():
     scenarios = read_scenarios("ood").values()
     assert len(scenarios) == 20
-    assert set(EDITS) - {edit.word for s in scenarios for edit in s.edits} == {"shift", "copy", "remove"}
+    unused = {"shift", "copy", "remove", "openscenario", "time_lapse"}
+    assert set(EDITS) - {edit.word for s in scenarios for edit in s.edits} == unused
