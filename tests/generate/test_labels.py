@@ -38,7 +38,13 @@ SETTINGS = {
     "add": "actor: extra, category: van, like: bundled, forward_m: 9, heading_deg: 40",
     "copy": "actor: lead, forward_m: -6",
     "remove": "actor: nearest",
+    "openscenario": "file: standing.xosc, forward_m: 9",
+    "time_lapse": "duration_s: 2.4",
 }
+STANDING = """<OpenSCENARIO><Entities><ScenarioObject name="extra"><CatalogReference/></ScenarioObject></Entities>
+<Storyboard><Init><Actions><Private entityRef="extra"><PrivateAction><TeleportAction><Position>
+<WorldPosition x="0" y="0"/></Position></TeleportAction></PrivateAction></Private></Actions></Init></Storyboard>
+</OpenSCENARIO>"""
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +53,7 @@ def every_edit(stored_street):
     lines = [
         f"- {{name: {word}, scene: street, start: 16, edits: [{word}: {{{s}}}]}}\n" for word, s in SETTINGS.items()
     ]
+    (stored_street.parent / "standing.xosc").write_text(STANDING)
     path = stored_street.parent / "every-edit.yaml"
     path.write_text("scenarios:\n" + "".join(lines))
     return str(path)
