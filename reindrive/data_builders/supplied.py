@@ -4,12 +4,12 @@ import torch
 
 from reindrive.config.errors import UserError
 from reindrive.media import fit_image
+from reindrive.media.alignment import FOLDER_FPS
 from reindrive.media.footage import Footage
 from reindrive.render import Condition
 from reindrive.scene import Clip
 from reindrive.scene.scenarios import Scenario
 
-FOLDER_FPS = 10.0
 """A folder of frames has no clock."""
 
 
