@@ -61,6 +61,8 @@ class SentenceConfig:
             raise UserError("at temperature 0 every sample is the same; raise it, or leave out --count.")
         if not self.text.strip():
             raise UserError(f"the sentence is empty. {SUPPORTED}")
+        if re.search("[\\ud800-\\udfff]", self.text):
+            raise UserError("the sentence holds bytes that are not UTF-8; type it again, or convert its file.")
         if len(self.text) > MAX_CHARACTERS:
             raise UserError(f"the sentence has {len(self.text)} characters; use {MAX_CHARACTERS} at most.")
 
@@ -74,13 +76,14 @@ def scenario(config: SentenceConfig) -> dict[str, Any]:
     source, *others = expand_sources(config.scene)
     if others:
         raise UserError(f"{config.scene} holds {len(others) + 1} scenes; give one of them, such as {source}.")
+    site = Site(scene := open_scene(source), config.start)
     model = TrafficModel.load(config.model)
     (tokens,) = TextEncoder(model.sizes.encoder, torch.device("cpu"))([text])
     if len(tokens) == MAX_TOKENS:
         raise UserError(f"the sentence is over the model's {MAX_TOKENS} tokens; shorten it.")
     request = model.read(text, tokens)
     say(f"Read as [{'; '.join(map(str, request.roles))}], with the prompt: {request.prompt}")
-    casting = Casting.of(model, request, tokens, Site(scene := open_scene(source), config.start))
+    casting = Casting.of(model, request, tokens, site)
     outcomes, faults = casting.accepted(config.count, config.seed, config.temperature)
     stem = re.sub(f"[{NOT_IN_NAMES}]", "-", path.stem).lstrip(".")[:40] or "scenario"
     scenarios, results, panels = [], [], []
@@ -98,7 +101,8 @@ def scenario(config: SentenceConfig) -> dict[str, Any]:
         say(f"Recorded actors in the way are removed: {', '.join(removed)}")
     say(f"Wrote {path} and {picture}")
     if config.time_lapse:
-        say(f"It lasts {HORIZON_S} s. A shorter clip shows it sped up; --clip.frames 49 shows it in real time.")
+        seconds = results[0]["ego"][-1][0]
+        say(f"It lasts {seconds:.1f} s. A shorter clip shows it sped up; --clip.frames 49 shows it in real time.")
     about = {"file": str(path), "picture": str(picture), "prompt": request.prompt, "rejected": dict(faults)}
     understood = [{key: value for key, value in asdict(role).items() if key != "gap"} for role in request.roles]
     return {**results[0], **about, "understood": understood, "scenarios": results}

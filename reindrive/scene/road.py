@@ -20,6 +20,8 @@ STEEPEST = 0.15
 OBSTACLE_M = (0.5, 1.6)
 """A point between these heights above the ground is in a vehicle's way."""
 RUN_ON_M = 1000.0
+DRIVEN_M, DRIVEN_AHEAD_M = 2.0, 4.0
+"""The ground that the ego is known to have covered: to each side of its route, and past its last position."""
 
 
 class Ground:
@@ -115,11 +117,25 @@ class Route:
         return along + ahead, left
 
 
-def clash(scene: Scene, shot: Shot, actor: Actor) -> float:
-    """The share of the shot's frames in which the actor stands in another, or in the static world."""
+def obstructed(recorded: Scene, points: Tensor) -> Tensor:
+    """[...] at [..., 2 or 3]. Where the ego drove is free: points there are of its bonnet, or of unlabelled traffic."""
+    blocked = ground_of(recorded).is_blocked(points)
+    if blocked.any():
+        route = Route.of(recorded)
+        driven = route.position(torch.arange(0, float(route.progress_m.max()) + DRIVEN_AHEAD_M))
+        distance_m, _ = KDTree(driven.numpy()).query(points[blocked][:, :2].numpy())
+        return blocked.masked_scatter(blocked, torch.from_numpy(distance_m > DRIVEN_M))
+    return blocked
+
+
+def clash(scene: Scene, shot: Shot, actor: Actor, recorded: Scene | None = None) -> float:
+    """The share of the shot's frames in which the actor stands in another, or in the static world.
+
+    Give `recorded` if an edit has moved the ego, since only its recorded route is known to be free.
+    """
     grid = torch.cartesian_prod(torch.linspace(-0.4, 0.4, 5), torch.linspace(-0.35, 0.35, 3), torch.zeros(1))
     points = transform(actor.world_from_box[shot.window], grid * actor.size_m)
-    hit = ground_of(scene).is_blocked(points).float().mean(1) > 0.1
+    hit = obstructed(recorded or scene, points).float().mean(1) > 0.1
     if others := [other for other in scene.actors if other.id != actor.id]:
         size_m, world_from_box, present = shot.stacked(others)
         inside = transform(invert(world_from_box), points[:, None])[..., :2].abs() < size_m[:, None, :2] / 2

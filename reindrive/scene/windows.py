@@ -50,7 +50,7 @@ def _score(scene: Scene, edited: Scene, shot: Shot) -> float:
         score = 0.01 + max((by_id[actor.id] for actor in shown if actor.is_vehicle), default=0)
     if edited.world_from_ego is not scene.world_from_ego or moved:
         ego = replace(ego_actor(edited), size_m=torch.tensor([4.0, 1.8, 1.5]))
-        score /= 1 + 10 * max(clash(edited, shot, actor) for actor in (ego, *moved))
+        score /= 1 + 10 * max(clash(edited, shot, actor, scene) for actor in (ego, *moved))
     return score
 
 

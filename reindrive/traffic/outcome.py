@@ -47,15 +47,15 @@ class Outcome:
         with_ego = (met.any() and role.crash == "no" for role, met in zip(self.roles, self.contacts(), strict=True))
         return any(with_ego) or any(overlaps(*first, *second).any() for first, second in pairs)
 
-    def seen(self) -> list[Role | None]:
-        return [describe(role.category, poses, self.ego_m) for role, poses in zip(self.roles, self.poses, strict=True)]
+    def seen(self, steps: int = STEPS) -> list[Role | None]:
+        tracks = zip(self.roles, self.poses[:, :steps], strict=True)
+        return [describe(role.category, poses, self.ego_m[:steps]) for role, poses in tracks]
 
-    def as_asked(self) -> bool:
-        """A collision that is asked for must happen, and not in the first half second."""
-        crashes = (
-            met.argmax() >= 5 for role, met in zip(self.roles, self.contacts(), strict=True) if role.crash == "yes"
-        )
-        return all(crashes) and all(map(shows, self.roles, self.seen()))
+    def as_asked(self, steps: int = STEPS) -> bool:
+        """Within the first `steps`. A collision that is asked for must happen, and not in the first half second."""
+        contacts = zip(self.roles, self.contacts()[:, :steps], strict=True)
+        crashes = (met.argmax() >= 5 for role, met in contacts if role.crash == "yes")
+        return all(crashes) and all(map(shows, self.roles, self.seen(steps)))
 
     def off_road(self, around: Surroundings) -> bool:
         for role, left in zip(self.roles, self.poses[..., 1], strict=True):

@@ -10,15 +10,15 @@ from scipy.spatial import KDTree
 from reindrive.scene.clip import Unsuitable
 from reindrive.scene.edits.motion import resampled, xy_of
 from reindrive.scene.newcomers import LANE_M
-from reindrive.scene.road import Route, ground_of
+from reindrive.scene.road import Route, ground_of, obstructed
 from reindrive.scene.scene import Actor, Scene
 from reindrive.traffic.outcome import Outcome, undrivable
 from reindrive.traffic.surroundings import EGO_SIZE_M, MAX_CLEAR_M, Surroundings
-from reindrive.traffic.tracks import STEPS, TIMES_S, Array, headings, overlaps, rate
+from reindrive.traffic.tracks import STEP_S, STEPS, TIMES_S, Array, headings, overlaps, rate
 
 SHOULDER_M, MIN_EDGE_M, UNMAPPED_EDGE_M = 2.2, 3.8, 7.5
 MIN_SECONDS = 4.0
-CLEARANCE_M, DRIVEN_M = 0.3, 2.0
+CLEARANCE_M = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +75,13 @@ class Site:
             )
         self.scene, self.start, self.route = scene, start, Route.of(scene)
         self.times_s = torch.from_numpy(TIMES_S).float() + scene.times_s[start]
+        self.shown_steps = int((self.times_s < scene.times_s[-1] + STEP_S / 2).sum())
         progress = resampled(self.times_s, scene.times_s, self.route.progress_m).double().numpy()
         self.origin_m, ego_m = float(progress[0]), np.maximum.accumulate(progress - progress[0])
         self.centre_m = ego_centre_m(scene)
         self.line = CentreLine.of(self.route, self.origin_m + self.centre_m, ego_m[-1])
         self.traffic = np.array([self._poses(actor) for actor in scene.actors]).reshape(-1, STEPS, 3)
         sizes_m = np.array([actor.size_m[:2].tolist() for actor in scene.actors]).reshape(-1, 2)
-        self._driven = KDTree(self.route.position(torch.arange(0, float(self.route.progress_m.max()) + 4)).numpy())
         clear_m = self._clear_m()
         lane_m, edges_m = self.line.road([line[:, :2].numpy() for line in scene.map_lines], clear_m)
         self.around = Surroundings(ego_m, lane_m, edges_m, clear_m, self.line.from_world(self.traffic), sizes_m)
@@ -119,10 +119,10 @@ class Site:
         )
 
     def fault(self, outcome: Outcome) -> str | None:
-        """Why a sample is rejected."""
-        if not outcome.as_asked():
+        """Why a sample is rejected. The slide after a collision that was asked for must not cause another."""
+        if not outcome.as_asked(self.shown_steps):
             return "not the manoeuvre asked for"
-        return "a collision" if self.collides(outcome) else self.infeasible(outcome)
+        return "a collision" if any(map(self.collides, (outcome, outcome.after_impact()))) else self.infeasible(outcome)
 
     def displaced(self, outcome: Outcome) -> list[str]:
         """The recorded actors that the new ones would meet, or that would run into the ego once it has slowed."""
@@ -153,10 +153,7 @@ class Site:
         x, y, heading = poses.T[..., None]
         cos, sin = np.cos(heading), np.sin(heading)
         points = np.stack([x + ahead * cos - aside * sin, y + ahead * sin + aside * cos], axis=-1)
-        blocked = ground_of(self.scene).is_blocked(torch.from_numpy(points)).numpy()
-        # Where the ego drove is free: the points there are of its own bonnet, or of unlabelled traffic.
-        blocked[blocked] = self._driven.query(points[blocked])[0] > DRIVEN_M
-        return bool((blocked.mean(1) > 0.1).any())
+        return bool((obstructed(self.scene, torch.from_numpy(points)).numpy().mean(1) > 0.1).any())
 
 
 def ego_centre_m(scene: Scene) -> float:

@@ -50,6 +50,12 @@ def test_what_is_not_supported_is_refused_with_what_is(cli, stored_street, tmp_p
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("text", "start", "words"), [("a van \udcff stops", 0, "UTF-8"), (CUT_IN, 30, "--start")])
+def test_a_mistake_is_named_before_any_model_loads(cli, stored_street, text, start, words):
+    options = ("--scene", stored_street, "--output", "a.yaml", "--start", start, "--model", "absent")
+    assert words in cli("scenario", text, *options, code=2).err
+
+
 def test_a_file_is_replaced_only_while_it_is_as_the_command_left_it(cli, stored_street, tmp_path):
     assert write(cli, CUT_IN, stored_street) == write(cli, CUT_IN, stored_street)
     changed = (path := tmp_path / "out/a.yaml").read_text() + "# mine\n"

@@ -11,6 +11,7 @@ from reindrive.config.errors import UserError
 from reindrive.geometry import invert, pose, rotation_about, transform, yaw_of
 from reindrive.scene import Clip, Points, Shot
 from reindrive.scene import edits as e
+from reindrive.scene.edits.motion import ego_actor
 from reindrive.scene.road import clash
 from reindrive.scene.selection import select_actor
 from reindrive.scene.shadows import without_shadows
@@ -174,6 +175,23 @@ def test_or_new_keeps_a_recorded_actor_and_else_adds_one_where_there_is_room(str
     (added,) = e.apply_edits(without, shot, edits).actors[len(without.actors) :]
     assert added.id == "new-1" and clash(without, shot, added) == 0
     assert clash(street, shot, replace(actor(street, LEAD), id="twin")) == 1
+
+
+def test_stray_points_where_the_ego_drove_are_no_obstacle(kitti):
+    empty, car = replace(kitti, actors=()), replace(ego_actor(kitti), size_m=torch.tensor([4.0, 1.8, 1.5]))
+    shots = [Shot.of(kitti, Clip(), start) for start in range(0, 41, 10)]
+    assert [clash(empty, shot, car) for shot in shots] == [0] * 5
+
+
+def test_a_wall_stays_an_obstacle_when_an_edit_drives_the_ego_into_it(street, shot):
+    ego = ego_actor(street)
+    wall = torch.cartesian_prod(torch.arange(-20, 60, 0.25), torch.arange(3, 7, 0.25), torch.tensor([0.0, 1.0]))
+    static = street.static[torch.zeros(len(wall)).long()]
+    walled = replace(street, actors=(), static=replace(static, xyz=transform(street.world_from_ego[0], wall)))
+    aside = pose(torch.eye(3), torch.tensor([0.0, 5.0, 0.0]))
+    moved = replace(walled, world_from_ego=street.world_from_ego @ aside)
+    car = replace(ego, world_from_box=ego.world_from_box @ aside, size_m=torch.tensor([4.0, 1.8, 1.5]))
+    assert clash(moved, shot, car, walled) == 1
 
 
 def test_auto_finds_the_window_in_which_the_actor_shows(street):

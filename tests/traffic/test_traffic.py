@@ -95,6 +95,23 @@ def test_a_collision_is_a_fault_unless_asked_for_and_then_ends_at_contact(street
     assert (after.poses[0, :, 0] - after.ego_m).min() > 3.7 and after.ego_m[-1] == after.ego_m[-2]
 
 
+def test_the_stop_after_a_collision_may_not_cause_one_that_was_not_asked_for(street):
+    site, roles = Site(street, 0), (Role("car", "drive", crash="yes"), Role("car", "drive"))
+    poses = np.stack([driven(8 + 6 * TIMES_S, 0), driven(10 * TIMES_S - 19, 0)])
+    followed = Outcome(roles, CAR.repeat(2, 0), 10 * TIMES_S, poses)
+    assert not site.collides(followed)
+    assert site.fault(followed) == "a collision"
+
+
+def test_what_was_asked_for_must_happen_before_the_scene_ends(street):
+    def fault(start):
+        site = Site(street, start)
+        poses = driven(site.around.ego_m[44] + 4.3 + 0 * TIMES_S, 0)[None]
+        return site.fault(Outcome((Role("car", "stand", crash="yes"),), CAR, site.around.ego_m, poses))
+
+    assert (fault(0), fault(street.frames - 42)) == (None, "not the manoeuvre asked for")
+
+
 def test_the_collision_loss_pushes_agents_apart_unless_they_are_to_collide():
     states = torch.zeros(1, 1, 3, 25)
     states[0, 0, 1, 0] = 0.2
