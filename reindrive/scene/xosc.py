@@ -25,7 +25,7 @@ CATEGORIES |= {"train": "bus", "tram": "bus", "bicycle": "cyclist", "motorbike":
 WITHOUT_MOTION = {"ControllerAction", "ActivateControllerAction", "AppearanceAction"}
 OPERATORS: dict[type, Callable[..., float]] = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 OPERATORS |= {ast.Div: operator.truediv, ast.Mod: math.fmod, ast.USub: operator.neg}
-TIMED = "SimulationTimeCondition"
+TIMED, TIME_RULES = "SimulationTimeCondition", ("greaterThan", "greaterOrEqual", "equalTo")
 FIX = "Only polylines of WorldPosition are read, with an initial position and speed, on simulation-time triggers."
 
 
@@ -138,6 +138,10 @@ class _Reader:
         shape = action.find(".//Shape")
         if (kind := "CatalogReference" if shape is None else _child(shape).tag) != "Polyline":
             raise ValueError(f"the trajectory of '{entity.name}' is a {kind}")
+        if self._number(action, "initialDistanceOffset", 0):
+            raise ValueError(f"the trajectory of '{entity.name}' has an initialDistanceOffset")
+        if any(own.get("closed") in ("true", "1") for own in action.iter("Trajectory")):
+            raise ValueError(f"the trajectory of '{entity.name}' is closed, so it loops")
         if len(vertices := action.findall(".//Vertex")) < 2:
             raise ValueError(f"the polyline of '{entity.name}' has fewer than two vertices")
         places, timing = np.array([self._place(_child(vertex)) for vertex in vertices]), action.find(".//Timing")
@@ -181,13 +185,17 @@ class _Reader:
         return [self._number(place, "x"), self._number(place, "y"), *optional]
 
     def _time_s(self, element: Element) -> float:
-        times = []
-        for condition in element.iterfind("StartTrigger/ConditionGroup/Condition"):
-            kind = _child(condition)
-            if (test := _child(kind if (own := kind.find("EntityCondition")) is None else own)).tag != TIMED:
-                raise ValueError(f"'{element.get('name')}' starts on a {test.tag}")
-            times.append(max(self._number(test, "value"), 0) + self._number(condition, "delay", 0))
-        return max(times, default=0.0)
+        """A trigger fires when all the conditions of any one of its groups hold."""
+        name, groups = element.get("name"), element.iterfind("StartTrigger/ConditionGroup")
+        return min((max((self._holds_s(name, own) for own in group), default=0.0) for group in groups), default=0.0)
+
+    def _holds_s(self, name: str | None, condition: Element) -> float:
+        kind = _child(condition)
+        if (test := _child(kind if (own := kind.find("EntityCondition")) is None else own)).tag != TIMED:
+            raise ValueError(f"'{name}' starts on a {test.tag}")
+        if (rule := self._text(test, "rule")) not in TIME_RULES:
+            raise ValueError(f"'{name}' starts on a {TIMED} with the rule {rule}")
+        return max(self._number(test, "value"), 0) + self._number(condition, "delay", 0)
 
     def _text(self, element: Element, key: str) -> str:
         if (text := element.get(key)) is None:

@@ -89,6 +89,25 @@ def test_an_import_is_found_again_from_a_set_written_elsewhere_and_its_fingerpri
     assert repr(scenario.edits) != before
 
 
+def test_a_trigger_fires_with_the_first_of_its_groups_and_only_on_a_time_that_is_reached(cli, street, tmp_path):
+    played(street, tmp_path / "set.yaml", "[add: {actor: van, start_s: 0.2}]")
+    cli("export", "--scenarios", "set.yaml", "--output", ".")
+    text = (tmp_path / "a.xosc").read_text()
+
+    def appears(changed):
+        (tmp_path / "b.xosc").write_text(changed)
+        van = played(street, tmp_path / "back.yaml", "[openscenario: {file: b.xosc}]").edited.actors[-1]
+        return van.present[:4].tolist()
+
+    def or_later(group):
+        return group[0] + re.sub(r'value="[^"]*"', 'value="3"', group[0])
+
+    either = re.sub("<ConditionGroup>.*?</ConditionGroup>", or_later, text, flags=re.DOTALL)
+    assert appears(either) == [False, False, True, True]
+    with pytest.raises(UserError, match="the rule lessThan"):
+        appears(text.replace("greaterOrEqual", "lessThan"))
+
+
 def test_later_edits_can_name_an_imported_actor(sample):
     assert sample(more="roll: {actor: car, degrees: 180}").actors[-1].world_from_box[-1, 2, 2] < -0.99
 
@@ -100,6 +119,8 @@ def test_later_edits_can_name_an_imported_actor(sample):
         ("$Speed / 3.6", "9 ** 9 ** 9", "more than declared parameters"),
         ("$Speed / 3.6", "$Pace", "more than declared parameters"),
         ("$Speed / 3.6", "0", "initial speed above 0"),
+        ('closed="false"', 'closed="true"', "is closed"),
+        ("<FollowTrajectoryAction", '<FollowTrajectoryAction initialDistanceOffset="9"', "initialDistanceOffset"),
         ("Polyline", "Nurbs", "is a Nurbs"),
         ('x="50.00"', 'x="nan"', "the x of a WorldPosition"),
         ("</OpenSCENARIO>", "", "well-formed"),
