@@ -7,7 +7,7 @@ from torch import Tensor
 
 from reindrive.config.seeds import seeded
 from reindrive.data_builders.cases import CaseConfig, plan_cases, stream_cases
-from reindrive.generators.base import sample_latents
+from reindrive.generators.base import SamplingConfig, sample_latents
 from reindrive.generators.wan import WanVace
 from reindrive.metrics.true_error import CROP_PX, TrueError
 from reindrive.render.units import Units, squared
@@ -15,7 +15,7 @@ from reindrive.reward.judge import Judge
 from reindrive.reward.pairwise import PairwiseReward, RewardConfig
 from reindrive.scoring.audit import AuditConfig, measure, show
 
-GROUP, SOLVER_STEPS, THRESHOLDS = 16, 4, (0.85, 0.95, 0.99)
+GROUP, SOLVER_STEPS, THRESHOLDS = 16, SamplingConfig.solver_steps, (0.85, 0.95, 0.99)
 
 
 def tally(preferences: Tensor, errors: Tensor, units: Units) -> Tensor:

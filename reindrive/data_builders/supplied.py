@@ -10,8 +10,6 @@ from reindrive.render import Condition
 from reindrive.scene import Clip
 from reindrive.scene.scenarios import Scenario
 
-"""A folder of frames has no clock."""
-
 
 def supplied_condition(scenario: Scenario, clip: Clip) -> tuple[Condition, float]:
     """The condition, fitted to the clip's size, and its frame rate. It has no actors."""

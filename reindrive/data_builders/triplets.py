@@ -57,6 +57,8 @@ class TripletConfig(SamplingConfig, DetectorConfig):
     model: str = "nano"
     """The supervised model: nano, a hub id or a folder. It must have been trained with dropped frames."""
     clip: Clip = Clip()
+    solver_steps: int = 4
+    """Network calls per video. The bundled judge's triplets took four."""
     clips_per_scene: int = 32
     """Fewer if the scene has fewer."""
     crops_per_clip: int = 16

@@ -14,7 +14,7 @@ from reindrive.render import Condition
 
 @dataclass(frozen=True, kw_only=True)
 class SamplingConfig(Compute):
-    solver_steps: int = 4
+    solver_steps: int = 2
     """Network calls per video."""
 
     def __post_init__(self) -> None:
