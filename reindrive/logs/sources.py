@@ -12,7 +12,6 @@ from reindrive.config.seeds import digest
 from reindrive.logs.formats import RawLog, readers
 from reindrive.logs.fusion import fuse
 from reindrive.logs.synthetic import FRAMES, read_synthetic
-from reindrive.logs.waymo import v1, v2
 from reindrive.scene import Scene
 from reindrive.scene.scene import SYNTHETIC
 from reindrive.scene.storage import is_stored_scene, load_scene, stored_frames
@@ -115,6 +114,8 @@ def _one_scene(source: str | Path) -> RawLog | Path:
 
 
 def _scenes_in(path: Path, problems: Problems) -> list[RawLog | Path]:
+    from reindrive.logs.waymo import v1  # here, as in `readers`
+
     known = len(problems.messages)
     if (found := _search(path, 0, problems)) or (path.exists() and len(problems.messages) > known):
         return found
@@ -131,6 +132,8 @@ def _scenes_in(path: Path, problems: Problems) -> list[RawLog | Path]:
 
 def _search(path: Path, depth: int, problems: Problems) -> list[RawLog | Path]:
     """What `path` is, or else what lies below it."""
+    from reindrive.logs.waymo import v2  # here, as in `readers`
+
     with problems.at(), reading(path, "Check its permissions."):
         if is_stored_scene(path):
             return [path.resolve()]

@@ -9,7 +9,7 @@ from reindrive.config.files import digest_of
 from reindrive.config.hub import require_hub_file
 from reindrive.config.ranks import join_ranks
 from reindrive.config.seeds import digest
-from reindrive.data_builders.cases import Case, build_cases, load_scenarios, plan_cases
+from reindrive.data_builders.cases import Case, build_cases, load_scenarios
 from reindrive.generators.sizes import TRAINED_BYTES, ModelSizes
 from reindrive.generators.wan import find_model
 from reindrive.logs import scene_digest
@@ -24,6 +24,9 @@ from reindrive.scene.scenarios import Scenario
 from reindrive.scene.scene import SYNTHETIC
 from reindrive.training import Run
 
+FEW_SCENES = 4
+"""Rendering is the one slow check. A run that has failed another renders only so many scenes, for a whole list."""
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -35,6 +38,7 @@ class Inputs:
 
 def check_inputs(config: RlConfig) -> Inputs:
     problems, digests, sizes = Problems(), {}, None
+    scenarios: dict[str, Scenario] = {}
     problems.messages += _size_problems(config, join_ranks(config.torch_device).count)
     with problems.at():
         model = find_model(config.model)
@@ -50,11 +54,15 @@ def check_inputs(config: RlConfig) -> Inputs:
     with problems.at():
         own_rewards(config.reward)
     with problems.at():
-        scenarios = list(load_scenarios(config).values())
-        digests["scenarios"] = digest(list(map(_by_content, scenarios)))
-        if all(scenario.held_out for scenario in scenarios):
+        scenarios = load_scenarios(config)
+        contents = []
+        for place, scenario in scenarios.items():
+            with problems.at(place):
+                contents.append(_by_content(scenario))
+        digests["scenarios"] = digest(contents)
+        if all(scenario.held_out for scenario in scenarios.values()):
             raise UserError(f"every scenario in {config.scenarios} is held out; leave at least one to train on.")
-        if any(scenario.scene.startswith(SYNTHETIC) for scenario in scenarios):
+        if any(scenario.scene.startswith(SYNTHETIC) for scenario in scenarios.values()):
             require_hub_file(f"timm/{true_error.NETWORK}", "model.safetensors")
     with problems.at():
         run = Run(config, digests)
@@ -67,10 +75,8 @@ def check_inputs(config: RlConfig) -> Inputs:
             sizes.require_fit(config.clip)
         with problems.at():
             sizes.require_rank(config.lora)
-    with problems.at():
-        if problems.messages:  # rendering is the one slow check
-            plan_cases(config)
-        else:
+    if not problems.messages or len({scenario.scene for scenario in scenarios.values()}) <= FEW_SCENES:
+        with problems.at():
             cases = build_cases(config, with_truth=True, check=partial(_require_vehicle, config.reward))
     problems.raise_any()
     held_out = [case for case in cases if case.scenario.held_out]
