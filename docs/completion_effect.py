@@ -14,7 +14,6 @@ import torch
 from reindrive.completion import complete_vehicles
 from reindrive.config.compute import Compute
 from reindrive.generate.sampling import Sampler
-from reindrive.generators.base import SamplingConfig
 from reindrive.generators.wan import WanVace
 from reindrive.logs import open_scene
 from reindrive.logs.synthetic import true_video
@@ -31,7 +30,7 @@ from reindrive.scene.shadows import without_shadows
 @torch.no_grad()
 def main(scenarios: str = "nano") -> None:
     compute, opened = Compute(), lru_cache(1)(open_scene)
-    sampler = Sampler(WanVace.load("nano", compute), Clip.frames, SamplingConfig.solver_steps)
+    sampler = Sampler(WanVace.load("nano", compute), Clip.frames, solver_steps=4)
     error, scores = TrueError(compute.torch_device), defaultdict(lambda: defaultdict(list))
     for scenario in read_scenarios(scenarios).values():
         if not scenario.held_out or scenario.edits[0].actor == "ego":

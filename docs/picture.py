@@ -24,8 +24,8 @@ def main(run: str, output: str) -> None:
         file.write_text(yaml.safe_dump({"scenarios": [entry for entry in listed if entry.get("held_out")][:ROWS]}))
         cases = build_cases(CaseConfig(scenarios=str(file)), with_truth=True)
         columns = [[case.condition.control[0] for case in cases]]
-        for adapter in (None, run):
-            paths = generate(GenerateConfig(scenarios=str(file), adapter=adapter, output=scratch))["videos"]
+        for name, adapter in (("before", None), ("after", run)):
+            paths = generate(GenerateConfig(scenarios=str(file), adapter=adapter, output=f"{scratch}/{name}"))["videos"]
             columns.append([read_video(Path(path)) for path in paths])
     columns.append([case.truth for case in cases])
     video = torch.cat([torch.cat(column, dim=1) for column in columns], dim=2)

@@ -16,7 +16,7 @@ from reindrive.rl.rollout import Group
 from reindrive.training.run import Pass
 
 LEVELS_TRAINED = 0.9
-"""The share of the solver's, from the top. Of ten, the last changes little; of four, it decides the video."""
+"""The share of the solver's, from the top. Of ten, the last changes little; of two, it decides the video."""
 
 
 def nft_passes(policy: Policy, group: Group, credit: Credit, config: RlConfig) -> list[Pass]:
