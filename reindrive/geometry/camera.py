@@ -30,6 +30,11 @@ class Camera:
         x, y, z = points.unbind(-1)
         return torch.stack([x / z * self.fx + self.cx, y / z * self.fy + self.cy], dim=-1)
 
+    def rays(self) -> Tensor:
+        """[H, W, 3]: the point at depth 1 behind each pixel's centre."""
+        x, y = (torch.arange(self.width) + 0.5 - self.cx), (torch.arange(self.height)[:, None] + 0.5 - self.cy)
+        return torch.stack(torch.broadcast_tensors(x / self.fx, y / self.fy, torch.ones(1)), dim=-1)
+
     def locate(self, points: Tensor, margin_px: int = 0) -> tuple[Tensor, Tensor, Tensor]:
         """The index, pixel row and pixel column of those camera-frame points [N, 3] that are in view."""
         u, v = self.project(points).unbind(-1)
