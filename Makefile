@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test install
+.PHONY: demo test install wheel-test
 
 demo: .venv/installed
 	$(BIN)/python -m reindrive.rl.train
@@ -14,6 +14,9 @@ test: .venv/installed-for-tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+wheel-test: .venv/installed
+	$(BIN)/python .ci/check_wheel.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,7 +1,6 @@
 """`reindrive mine`."""
 
 import math
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from reindrive.authoring.files import require_replaceable, write_scenarios
 from reindrive.authoring.real_time import play
 from reindrive.config.console import progress, say
 from reindrive.config.errors import UserError, require_at_least
+from reindrive.config.extras import import_function
 from reindrive.data_builders.cases import Case, ScenarioConfig, plan_cases, stream_cases
 from reindrive.generate.model import ChosenModel, ModelConfig
 from reindrive.generate.sampling import Sampler
@@ -59,7 +59,7 @@ def mine(config: MiningConfig) -> dict[str, Any]:
     if path.resolve() == Path(config.scenarios).expanduser().resolve():
         raise UserError(f"{path} is the set that is being ranked; choose another --output.")
     require_replaceable(path, config.overwrite)
-    own, cases = config.function and _imported(config.function), config.at_size(model.clip)
+    own, cases = config.function and import_function(config.function, "function"), config.at_size(model.clip)
     plans = [plan for plan in plan_cases(cases) if plan.scenario.name == plan.family]
     if not (ranked := [plan for plan in plans if not plan.scenario.held_out]):
         raise UserError(f"every scenario of {config.scenarios} is held out, so none may be trained on.")
@@ -114,17 +114,6 @@ class Misses:
             for frame, found in zip(frames, self.detector(video[frames]), strict=True)
         ]
         return float(torch.cat(missed).float().mean())
-
-
-def _imported(name: str) -> Hardness:
-    fix = "Give module:name of a function, with the module on PYTHONPATH."
-    try:
-        found: Hardness = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(f"cannot import function '{name}': {error}. {fix}") from error
-    if not callable(found):
-        raise UserError(f"function '{name}' cannot be called. {fix}")
-    return found
 
 
 def _number(score: Any, name: str) -> float | None:

@@ -5,6 +5,8 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from reindrive.config.offline import offline_if_unreachable
+
 
 class UserError(Exception):
     """The message names the file, the place and the fix."""
@@ -63,12 +65,12 @@ def reading(what: object, fix: str, *also: type[Exception]) -> Iterator[None]:
 
 @contextmanager
 def loading_model(name: str, *also: type[Exception]) -> Iterator[None]:
-    """Explain a model that is gated, misspelt, incomplete or out of reach."""
+    """Load from the cache if the hub is out of reach, and explain a model that is gated, misspelt or incomplete."""
     from safetensors import SafetensorError
 
     fix = (
         "Check the name and your connection. If the model is gated, accept its terms on huggingface.co and run "
         "`hf auth login`. Without a network, run `hf download` for it elsewhere and copy the HF_HOME folder here."
     )
-    with reading(f"model '{name}'", fix, SafetensorError, *also):
+    with reading(f"model '{name}'", fix, SafetensorError, *also), offline_if_unreachable(name):
         yield

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from pickle import UnpicklingError
 
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError, loading_model, reading
+from reindrive.config.extras import require_extra
 from reindrive.config.hub import require_hub_file
 from reindrive.media.alignment import Align, Aligned
 
@@ -63,9 +63,9 @@ def require_detector(name: str) -> None:
     if path.suffix not in YOLO_SUFFIXES:
         if not path.is_dir():
             require_hub_file(name, "config.json")
-    elif not find_spec("ultralytics"):
-        raise UserError(f"{name} needs ultralytics (AGPL-3.0); in the checkout, run: pip install '.[yolo]'")
-    elif path.name != name and not path.is_file():
+        return
+    require_extra("yolo", name)
+    if path.name != name and not path.is_file():
         raise UserError(f"the detector {name} does not exist; check the path.")
 
 
