@@ -8,7 +8,7 @@ adam_epsilon: 1.0e-8
 warmup_steps: 0
 batch: 32
 steps: 10000
-clips: {per_scene: 12, variants: 2}
+clips: {per_scene: 12, variants: 2, hidden_share: 0.0}
 micro_batch: 1
 gradient_checkpointing: true
 checkpoint_every: 100

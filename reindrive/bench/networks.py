@@ -41,7 +41,9 @@ def step(side: Side, repeats: int) -> Timing:
     whole = side.config("rl", RlConfig)
     whole = replace(whole, reward=replace(whole.reward, threshold=0.5))  # a tied group would skip its update
     small = replace(whole, group=FEW)
-    config = small if side.is_baseline and side.size == "paper" else whole
+    config = whole
+    if side.is_baseline and side.size == "paper":
+        config = replace(small, nft=replace(small.nft, timesteps=min(FEW, small.nft.timesteps)))
     # A batch of another size would compile again, so only single samples can warm up on less than a whole step.
     first = replace(small, solver_steps=1, nft=replace(small.nft, timesteps=1))
     first = first if side.is_baseline or whole.micro_batch == 1 or not whole.compiles else whole
@@ -55,10 +57,14 @@ def step(side: Side, repeats: int) -> Timing:
 
         probes = _probes(trainer.policy.generator) | {"judge": (trainer.judge.judge, "embed")}
         probes |= {"backward": (trainer.run.back_end, "backward"), "optimiser": (trainer.run.back_end, "step")}
-        timing = timed(partial(work, config, 1), partial(work, first, 2), probes, repeats, side.on_gpu)
-        if [step for step, _ in trainer.run.history["train/loss"][-repeats:]] != list(range(3, repeats + 3)):
+        before = 2 if whole.compiles and not side.is_baseline else 1  # the second has the old and reference passes
+        timing = timed(partial(work, config, 1), partial(work, first, before), probes, repeats, side.on_gpu)
+        if sum(step > before for step, _ in trainer.run.history["train/loss"]) != repeats:
             raise RuntimeError("a timed step made no update, so its time says nothing")
-    return timing.scaled(config.group, whole.group, "samples", once=("update/encoder", "update/optimiser"))
+    once = ("update/encoder", "update/optimiser")
+    per_sample = tuple(name for name in timing.phases if not name.startswith("update"))
+    timing = timing.scaled(config.group, whole.group, "samples", once)
+    return timing.scaled(config.nft.timesteps, whole.nft.timesteps, "trained timesteps", once + per_sample)
 
 
 def sft(side: Side, repeats: int) -> Timing:

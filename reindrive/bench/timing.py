@@ -33,7 +33,8 @@ class Timing:
         if timed == whole:
             return self
         phases = {name: seconds * (1 if name in once else whole / timed) for name, seconds in self.phases.items()}
-        return replace(self, phases=phases, notes=self.notes | {"scaled_from": f"{timed} of {whole} {unit}"})
+        scaled_from = " and ".join(filter(None, [self.notes.get("scaled_from"), f"{timed} of {whole} {unit}"]))
+        return replace(self, phases=phases, notes=self.notes | {"scaled_from": scaled_from})
 
     def only(self, *outer: str) -> "Timing":
         return replace(self, phases={name: s for name, s in self.phases.items() if name.split("/")[0] in outer})

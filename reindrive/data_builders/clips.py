@@ -1,7 +1,7 @@
 """Unedited clips of recorded drives: pseudo-images beside the video that the camera saw."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from reindrive.config.errors import Problems, UserError, require_at_least
 from reindrive.config.seeds import seeded
 from reindrive.data_builders.masking import masked
 from reindrive.logs import count_frames, expand_sources, open_scene
-from reindrive.render import Condition, render_points
+from reindrive.render import Condition, Rendering, render_points
 from reindrive.scene import Clip, Scene, Shot
 
 STRIDES = (1, 2, 4)
@@ -24,7 +24,7 @@ FRONT_CAMERAS = 3
 class TrainingClip:
     video: Tensor
     conditions: list[Condition]
-    """Variants of one rendering, each with its own masks and stride."""
+    """Variants of one rendering, each with its own masks, stride and reference image."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,18 @@ class ClipSampling:
     """Draws of masks and dropped frames per clip."""
     drop_share: float = 0.25
     """The share of variants that keep only every second or fourth pseudo-image, as triplets will."""
+    hidden_share: float = 0.3
+    """The share of vehicles that have a side blackened, as the sides are that an edit turns to the camera."""
+    reference_within: int = 10
+    """The reference image is another frame, up to this many from the clip's first. At 0 it is the first, and the model
+    learns to copy it over any edit."""
     completion: str = DEFAULT_COMPLETION
     """What fills the unseen sides of vehicles: none, mirror, nano or a folder written by `reindrive completion`."""
 
     def __post_init__(self) -> None:
         require_at_least(1, per_scene=self.per_scene, cameras=self.cameras, variants=self.variants)
-        require_at_least(0, drop_share=self.drop_share)
+        require_at_least(0, drop_share=self.drop_share, hidden_share=self.hidden_share)
+        require_at_least(0, reference_within=self.reference_within)
         find_completion(self.completion)
 
 
@@ -80,8 +86,20 @@ def training_clips(source: str, clip: Clip, sampling: ClipSampling, seed: int) -
     clips, shots = [], recorded_shots(source, clip, sampling.per_scene, seed, sampling.completion, sampling.cameras)
     for number, (scene, shot) in enumerate(shots):
         rendering, generator = render_points(scene, shot), seeded(seed, "masks", scene.source, number)
-        odds = torch.tensor([max(1 - sampling.drop_share, 0), sampling.drop_share / 2, sampling.drop_share / 2])
-        strides = [STRIDES[index] for index in odds.multinomial(sampling.variants, True, generator=generator)]
-        conditions = [Condition.of(scene, shot, masked(rendering, generator)).with_stride(stride) for stride in strides]
+        conditions = [_variant(scene, shot, rendering, sampling, generator) for _ in range(sampling.variants)]
         clips.append(TrainingClip(shot.recorded_video(scene), conditions))
     return clips
+
+
+def _variant(
+    scene: Scene, shot: Shot, rendering: Rendering, sampling: ClipSampling, generator: torch.Generator
+) -> Condition:
+    whole = Condition.of(scene, shot, rendering)
+    hidden = whole.is_vehicle & (torch.rand(len(scene.actors), generator=generator) < sampling.hidden_share)
+    first, reach = shot.frames[0], sampling.reference_within
+    near = [frame for frame in range(scene.frames) if 0 < abs(frame - first) <= reach] or [first]
+    reference = shot.recorded_image(scene, near[torch.randint(len(near), (), generator=generator)])
+    control = masked(rendering, generator, hidden.nonzero()[:, 0]).rgb
+    odds = torch.tensor([max(1 - sampling.drop_share, 0), sampling.drop_share / 2, sampling.drop_share / 2])
+    stride = STRIDES[odds.multinomial(1, generator=generator)]
+    return replace(whole, control=control[None], reference=reference[None]).with_stride(stride)

@@ -80,6 +80,7 @@ class LatentCache:
                     (stored.get_slice("clean")[row // self.sampling.variants], stored.get_slice("control")[row])
                 )
         clean, control = (torch.stack(column).float() for column in zip(*rows, strict=True))
+        clean[:, :, : generator.grid.reference_frames] = control[:, :, : generator.grid.reference_frames]
         return clean, generator.prepare_encoded(control, PROMPT)
 
 

@@ -14,6 +14,8 @@ MAX_EROSION_PX_AT_480_ROWS = 8
 MAX_RECTANGLES = 4
 RECTANGLE_SIDE = (0.1, 0.4)
 """As shares of the image's sides."""
+SIDE_KEPT = (-0.2, 0.7)
+"""The share of a hidden vehicle's extent that keeps its colour; below zero, none does."""
 
 
 def depth_edges(depth_m: Tensor) -> Tensor:
@@ -44,9 +46,27 @@ def rectangle_mask(actor: Tensor, generator: torch.Generator) -> Tensor:
     return mask
 
 
-def masked(rendering: Rendering, generator: torch.Generator) -> Rendering:
+def side_mask(actor: Tensor, hidden: Tensor, generator: torch.Generator) -> Tensor:
+    """bool [T, H, W]: each of the `hidden` actors, whole or beyond a line that moves with it.
+
+    An edit that turns a vehicle shows a side that no camera saw, which is black up to the vehicle's outline.
+    """
+    mask = torch.zeros_like(actor, dtype=torch.bool)
+    for index in hidden.tolist():
+        frame, row, column = (actor == index).nonzero().unbind(1)
+        direction = torch.randn(2, generator=generator)
+        along = row * direction[0] + column * direction[1]
+        low, high = (
+            along.new_zeros(len(actor)).scatter_reduce(0, frame, along, end, include_self=False)[frame]
+            for end in ("amin", "amax")
+        )
+        mask[frame, row, column] = along >= low.lerp(high, torch.empty(()).uniform_(*SIDE_KEPT, generator=generator))
+    return mask
+
+
+def masked(rendering: Rendering, generator: torch.Generator, hidden: Tensor) -> Rendering:
     """Rectangles on every clip and erosion on half, so that whole pseudo-images stay in distribution."""
-    mask = rectangle_mask(rendering.actor, generator)
+    mask = rectangle_mask(rendering.actor, generator) | side_mask(rendering.actor, hidden, generator)
     if torch.rand((), generator=generator) < 0.5:
         mask = mask | erosion_mask(rendering.depth_m, generator)
     return replace(rendering, rgb=rendering.rgb.masked_fill(mask[..., None], 0))

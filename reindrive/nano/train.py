@@ -24,16 +24,17 @@ from reindrive.training.settings import check_folder, record_settings
 # Seeds from 10000 train the models. Scenario sets use lower ones, so that RL meets only new streets.
 SFT = SftConfig(
     scenes=("synthetic:10000-10359",),
-    clips=ClipSampling(per_scene=6, variants=2, completion="mirror"),
+    clips=ClipSampling(per_scene=6, variants=4),
     steps=6000,
     optimizer="muon",
     learning_rate=2e-3,
     warmup_steps=100,
     decay_share=0.8,
-    micro_batch=8,
-    compile=True,
+    batch=32,
+    micro_batch=32,
+    compile=False,
 )
-TRIPLETS = TripletConfig(scenes=("synthetic:11000-11059",), clips_per_scene=4, wide_damage=False, completion="mirror")
+TRIPLETS = TripletConfig(scenes=("synthetic:11000-11059",), clips_per_scene=4, wide_damage=False)
 JUDGE = JudgeConfig(triplets="", architecture=Architecture(blocks=9))
 
 

@@ -25,14 +25,14 @@ from reindrive.scene import Clip, Shot
 SMALL_LOG = "--log.sweeps 6 --log.points 5000 --log.image_rows 64 --log.clip.frames 5 --log.clip.height 64"
 
 
-def shrunk(monkeypatch, **changes):
+def shrunk(monkeypatch, timesteps=2, **changes):
     """Keep every recipe, but for its size."""
     real = sides.recipe
 
     def recipe(*arguments):
         config = real(*arguments)
         if hasattr(config, "nft"):
-            config = replace(config, nft=replace(config.nft, timesteps=min(config.nft.timesteps, 2)))
+            config = replace(config, nft=replace(config.nft, timesteps=min(config.nft.timesteps, timesteps)))
         return replace(config, **{key: value for key, value in changes.items() if hasattr(config, key)})
 
     monkeypatch.setattr(sides, "recipe", recipe)
@@ -44,7 +44,7 @@ def test_every_benchmark_runs_the_paper_sizes_code_and_says_what_it_scaled(cli, 
     )
     monkeypatch.setattr(paper_size, "VAE", {"base_dim": 4, "num_res_blocks": 1})
     judge = Architecture("vit_small_patch16_dinov3.lvd1689m", crop_px=16, layers=())
-    shrunk(monkeypatch, clip=Clip(5, 144, 176), group=4, solver_steps=2, architecture=judge)
+    shrunk(monkeypatch, 3, clip=Clip(5, 144, 176), group=4, solver_steps=3, architecture=judge)
     report = json.loads(cli("bench", "--size", "paper", "--device", "cpu", "--json", *SMALL_LOG.split()).out)
     results = {result["name"]: result for result in report["results"]}
     assert set(results) == {"forward", "rollout", "reward", "update", "step", "sft", "triplets", "fuse", "render"}
@@ -52,7 +52,8 @@ def test_every_benchmark_runs_the_paper_sizes_code_and_says_what_it_scaled(cli, 
         assert result["seconds"] > 0 and result["peak_memory_mb"] > 0
         assert sum(result["phases"].values()) == pytest.approx(1, abs=0.01)
         assert name == "fuse" or result["speedup"] == result["baseline_seconds"] / result["seconds"]
-    assert results["step"]["baseline_scaled_from"] == "2 of 4 samples" and "scaled_from" not in results["step"]
+    assert results["step"]["baseline_scaled_from"] == "2 of 4 samples and 2 of 3 trained timesteps"
+    assert "scaled_from" not in results["step"]
     assert "rollout/encoder" in results["step"]["baseline_phases"] and "update/backward" in results["step"]["phases"]
 
 

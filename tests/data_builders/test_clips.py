@@ -8,7 +8,7 @@ from reindrive.config.parallel import in_workers
 from reindrive.config.seeds import seeded
 from reindrive.data_builders.clips import ClipSampling, recorded_shots, training_clips
 from reindrive.data_builders.damage import elastic, motion_blur
-from reindrive.data_builders.masking import erosion_mask, masked
+from reindrive.data_builders.masking import erosion_mask, masked, side_mask
 from reindrive.logs import open_scene
 from reindrive.render import Rendering
 from reindrive.scene import Clip
@@ -31,7 +31,7 @@ def test_erosion_follows_depth_jumps_by_one_to_eight_pixels():
 def test_masks_are_black_and_held_across_a_clip():
     white = torch.full((5, 64, 112, 3), 255, dtype=torch.uint8)
     rendering = Rendering(white, torch.ones(5, 64, 112), torch.full((5, 64, 112), -1))
-    clips = torch.stack([masked(rendering, seeded(seed)).rgb for seed in range(20)])
+    clips = torch.stack([masked(rendering, seeded(seed), torch.zeros(0)).rgb for seed in range(20)])
     assert (clips == clips[:, :1]).all()
     assert clips.unique().tolist() == [0, 255]
     assert 10 < (clips == 0).flatten(1).any(1).sum() < 20
@@ -41,7 +41,23 @@ def test_training_clips_cover_every_stride(stored_street):
     clips = training_clips(str(stored_street), Clip(), ClipSampling(per_scene=4, variants=10), seed=0)
     blanks = {int((c.control == 128).flatten(2).all(2).sum()) for clip in clips for c in clip.conditions}
     assert blanks == {0, 4, 6}
-    assert all(torch.equal(clip.video[0], clip.conditions[0].reference[0]) for clip in clips)
+
+
+@pytest.mark.parametrize("within", [0, 10])
+def test_a_model_cannot_learn_to_copy_its_reference_into_the_first_frame(within, stored_street):
+    sampling = ClipSampling(per_scene=2, variants=5, reference_within=within, completion="mirror")
+    clips = training_clips(str(stored_street), Clip(), sampling, seed=0)
+    assert {torch.equal(clip.video[0], c.reference[0]) for clip in clips for c in clip.conditions} == {within == 0}
+
+
+def test_a_hidden_side_moves_with_its_vehicle_and_spares_all_else():
+    actor = torch.full((2, 40, 80), -1)
+    actor[0, 5:15, 10:30], actor[1, 15:25, 30:50], actor[:, 30:, 60:] = 0, 0, 1
+    masks = torch.stack([side_mask(actor, torch.tensor([0, 2]), seeded(seed)) for seed in range(30)])
+    assert not masks[:, actor != 0].any()
+    assert torch.equal(masks[:, 0, 5:15, 10:30], masks[:, 1, 15:25, 30:50])
+    shares = masks[:, actor == 0].float().mean(1)
+    assert 0.1 < shares.min() < 0.5 and shares.max() == 1
 
 
 def test_clips_come_from_the_three_front_cameras_unless_told_otherwise(street, monkeypatch):
