@@ -1,1 +1,1 @@
-"""The supervised stage: flow matching from pseudo-images to the recorded video."""
+"""The supervised stage: one loop, and a task for each kind of generator."""
