@@ -23,7 +23,7 @@ from reindrive.rl.credit import credit
 from reindrive.rl.losses import nft_passes
 from reindrive.rl.policy import Policy
 from reindrive.rl.rollout import roll_out
-from reindrive.sft.train import flow_matching_loss
+from reindrive.sft.wan import flow_matching_loss
 from reindrive.training.settings import record_settings
 
 REQUIRED = {

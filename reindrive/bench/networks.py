@@ -15,7 +15,8 @@ from reindrive.config.stopwatch import Stopwatch
 from reindrive.data_builders.triplets import TripletConfig, ladders
 from reindrive.diffusion import draw_noise
 from reindrive.rl.config import RlConfig
-from reindrive.sft.train import SftConfig, flow_matching_loss
+from reindrive.sft.train import SftConfig
+from reindrive.sft.wan import flow_matching_loss
 
 FEW = 2
 """Samples for warming up, and for what would take too long whole at the paper's size."""

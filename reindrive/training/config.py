@@ -1,7 +1,6 @@
 """The settings that every trainer has."""
 
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Literal
 
 import torch
@@ -9,6 +8,7 @@ from torch import nn
 
 from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError, require_at_least, require_positive
+from reindrive.config.extras import require_extra
 from reindrive.config.ranks import Ranks
 
 
@@ -51,8 +51,7 @@ class RunConfig(Compute):
     def require_back_end(self, ranks: Ranks) -> None:
         if self.distributed != "deepspeed":
             return
-        if find_spec("deepspeed") is None:
-            raise UserError("distributed is deepspeed, which is not installed; run: pip install deepspeed")
+        require_extra("deepspeed", "--distributed deepspeed")
         if ranks.messages is None:
             raise UserError("deepspeed needs a launcher; start with `torchrun --nproc-per-node N -m reindrive ...`.")
         if self.optimizer != "adam":
