@@ -34,6 +34,12 @@ FORMAT_VERSIONS = {
     "labels": 1,
     "latents": 1,
     "traffic": 1,
+    "reconstruction": 1,
+    "takes": 1,
+    "conditions": 1,
+    "difference": 1,
+    "layouts": 1,
+    "surround": 1,
 }
 
 
