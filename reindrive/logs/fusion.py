@@ -20,8 +20,8 @@ PARKED_WITHIN_M = 0.5
 PARKED_FOR_S = 1.0
 
 
-def fuse(scene: Scene, sweeps: Iterable[tuple[int, Tensor]]) -> Scene:
-    """Give a scene of poses and boxes its coloured points. A sweep is a frame and points [N, 3] in the ego frame."""
+def fuse(scene: Scene, sweeps: Iterable[tuple[int, Tensor]], coloured: bool = True) -> Scene:
+    """Give a scene of poses and boxes its points. A sweep is a frame and points [N, 3] in the ego frame."""
     actors = [_stay_if_parked(actor, scene.times_s) for actor in scene.actors]
     static = [torch.empty(0, 3)]
     clouds: list[list[Points]] = [[] for _ in actors]
@@ -39,7 +39,7 @@ def fuse(scene: Scene, sweeps: Iterable[tuple[int, Tensor]]) -> Scene:
     fused = [replace(actor, points=Points.join(cloud)) for actor, cloud in zip(actors, clouds, strict=True)]
     fused = [a if a.category in DEFORMING else replace(a, points=_thin(a.points, ACTOR_VOXEL_M)) for a in fused]
     scene = replace(scene, actors=tuple(fused), static=_thin(Points.black(torch.cat(static)), STATIC_VOXEL_M))
-    if frames and scene.cameras:
+    if coloured and frames and scene.cameras:
         scene = colour_points(scene, sorted(frames))
     return replace(scene, actors=tuple(mirror_completion(a) if a.is_vehicle else a for a in scene.actors))
 

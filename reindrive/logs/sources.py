@@ -11,7 +11,8 @@ from reindrive.config.files import digest_of, read_manifest
 from reindrive.config.seeds import digest
 from reindrive.logs.formats import RawLog, readers
 from reindrive.logs.fusion import fuse
-from reindrive.logs.synthetic import FRAMES, read_synthetic
+from reindrive.logs.synthetic import FRAMES, read_synthetic, read_unswept
+from reindrive.logs.synthetic.variants import Variant
 from reindrive.scene import Scene
 from reindrive.scene.scene import SYNTHETIC
 from reindrive.scene.storage import is_stored_scene, load_scene, stored_frames
@@ -33,13 +34,27 @@ def open_scene(source: str | Path, partial: bool = False) -> Scene:
     return scene
 
 
-def open_found(found: Found, partial: bool) -> Scene:
+def open_shapes(source: str | Path) -> Scene:
+    """A scene with whatever it has. A raw log's points stay black, which spares reading all its images."""
+    found = str(source) if str(source).startswith(SYNTHETIC) else _one_scene(source)
+    return open_found(found, partial=True, coloured=False)
+
+
+def open_outline(source: str) -> Scene:
+    """One of `expand_sources`, quickly, to see what it holds. Its points may be left out."""
+    if source.startswith(SYNTHETIC):
+        return read_unswept(source)
+    found = _one_scene(source)
+    return found.read()[0] if isinstance(found, RawLog) else load_scene(found)
+
+
+def open_found(found: Found, partial: bool, coloured: bool = True) -> Scene:
     if isinstance(found, str):
-        return read_synthetic(found)
+        return read_synthetic(found, coloured)
     scene, sweeps = found.read() if isinstance(found, RawLog) else (load_scene(found), None)
     if not partial:
         _require_sensors(found, scene.missing)
-    return scene if sweeps is None or "lidar" in scene.missing else fuse(scene, sweeps)
+    return scene if sweeps is None or "lidar" in scene.missing else fuse(scene, sweeps, coloured)
 
 
 def count_frames(source: str) -> int:
@@ -83,11 +98,12 @@ def find_scenes(sources: Iterable[str | Path], problems: Problems) -> list[Found
     """A data set whose index cannot be read goes to `problems`, so that those beside it are still found."""
     found: list[Found] = []
     for source in map(str, sources):
-        if seeds := re.fullmatch(rf"{SYNTHETIC}(\d+)(?:-(\d+))?", source):
+        if seeds := re.fullmatch(rf"{SYNTHETIC}(\d+)(?:-(\d+))?(\+.*)?", source):
             first, last = int(seeds[1]), int(seeds[2] or seeds[1])
             if not 0 <= last - first < MAX_SEED_RANGE:
                 raise UserError(f"'{source}' must rise, over at most {MAX_SEED_RANGE} seeds, as in synthetic:0-99.")
-            found += [f"{SYNTHETIC}{seed}" for seed in range(first, last + 1)]
+            variant = Variant.of(seeds[3] or "")
+            found += [f"{SYNTHETIC}{seed}{variant}" for seed in range(first, last + 1)]
         else:
             found += _scenes_in(Path(source).expanduser(), problems)
     if not found:

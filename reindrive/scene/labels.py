@@ -64,20 +64,27 @@ class Labels:
         return self.shot.camera
 
 
-def projected_boxes(scene: Scene, shot: Shot) -> Tensor:
-    """[T, A, 4]; zero where an actor is absent or wholly behind the camera."""
+def projected_edges(scene: Scene, shot: Shot) -> tuple[Tensor, Tensor]:
+    """The ends [T, A, 12, 2, 2] of the boxes' edges in pixels, and which edges [T, A, 12] are before the camera."""
     size_m, world_from_box, present = shot.stacked(scene.actors)
     camera_from_box = invert(scene.world_from_camera(shot.camera_name, shot.frames))[:, None] @ world_from_box
     ends = transform(camera_from_box, box_corners(torch.ones(3)) * size_m[:, None])[:, :, BOX_EDGES]
     # A corner behind the camera would project to the wrong side, so each edge is cut where it passes the lens.
     depth, other = ends[..., 2:], ends.flip(-2)
     cut = torch.where(depth < NEAR_M, ends.lerp(other, (NEAR_M - depth) / (other[..., 2:] - depth)), ends)
-    behind = (depth.amax(-2, keepdim=True) < NEAR_M).expand_as(depth).flatten(2, 3)
-    pixels = shot.camera.project(cut.flatten(2, 3))
-    boxes = torch.cat(
-        [pixels.masked_fill(behind, torch.inf).amin(2), pixels.masked_fill(behind, -torch.inf).amax(2)], 2
-    )
-    return boxes.masked_fill(behind.all(2) | ~present[..., None], 0)
+    return shot.camera.project(cut), (depth.amax((-2, -1)) >= NEAR_M) & present[..., None]
+
+
+def spanned(edges: Tensor, shown: Tensor) -> Tensor:
+    """The 2D boxes [T, A, 4] around `projected_edges`."""
+    hidden = ~shown[..., None, None]
+    low, high = edges.masked_fill(hidden, torch.inf).amin((2, 3)), edges.masked_fill(hidden, -torch.inf).amax((2, 3))
+    return torch.cat([low, high], 2).masked_fill(~shown.any(2, keepdim=True), 0)
+
+
+def projected_boxes(scene: Scene, shot: Shot) -> Tensor:
+    """[T, A, 4]; zero where an actor is absent or wholly behind the camera."""
+    return spanned(*projected_edges(scene, shot))
 
 
 def inside_image(boxes: Tensor, camera: Camera) -> Tensor:

@@ -149,6 +149,10 @@ class Scene:
     """In the world frame."""
     map_lines: tuple[Tensor, ...] = ()
     """Painted lines and road edges, as polylines [N, 3] in the world frame."""
+    map_areas: dict[str, tuple[Tensor, ...]] = field(default_factory=dict)
+    """Polygons [N, 3] in the world frame, under `road` and `crossing`."""
+    description: str = ""
+    """The time of day and the weather in words, where the log tells them."""
     ego_from_exposure: dict[str, Tensor] = field(default_factory=dict)
     """[T, 4, 4] for each camera that fires off the frame's time: where the ego then stood, in the frame's ego frame."""
     missing: dict[str, str] = field(default_factory=dict)
@@ -161,6 +165,11 @@ class Scene:
     @property
     def fps(self) -> float:
         return (self.frames - 1) / float(self.times_s[-1]) if self.frames > 1 else 10.0
+
+    @property
+    def caption(self) -> str:
+        """The prompt that describes the recording."""
+        return f"{PROMPT}. {self.description}" if self.description else PROMPT
 
     @property
     def point_count(self) -> int:

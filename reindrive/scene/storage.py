@@ -32,6 +32,8 @@ def save_scene(scene: Scene, folder: Path, log_digest: str | None = None) -> Non
     require_empty(folder)
     tensors = _tensors(scene, "") | _tensors(scene.static, "static.")
     tensors |= {f"map_lines.{index}": line for index, line in enumerate(scene.map_lines)}
+    for kind, areas in scene.map_areas.items():
+        tensors |= {f"map_areas.{kind}.{index}": area for index, area in enumerate(areas)}
     tensors |= {f"ego_from_exposure.{name}": poses for name, poses in scene.ego_from_exposure.items()}
     lenses = scene.image.lenses if isinstance(scene.image, FileImages) else {}
     for index, actor in enumerate(scene.actors):
@@ -50,6 +52,8 @@ def save_scene(scene: Scene, folder: Path, log_digest: str | None = None) -> Non
             "lenses": {name: asdict(lens) for name, lens in lenses.items()},
             "actors": [{"id": actor.id, "category": actor.category, "log_id": actor.log_id} for actor in scene.actors],
             "map_lines": len(scene.map_lines),
+            "map_areas": {kind: len(areas) for kind, areas in scene.map_areas.items()},
+            "description": scene.description,
             "images": {
                 name: [_save_image(scene, name, frame, new / "images") for frame in range(scene.frames)]
                 for name in scene.cameras
@@ -82,6 +86,11 @@ def load_scene(folder: Path) -> Scene:
             ),
             static=Points(**stored(Points, "static.")),
             map_lines=tuple(tensors[f"map_lines.{index}"] for index in range(manifest["map_lines"])),
+            map_areas={
+                kind: tuple(tensors[f"map_areas.{kind}.{index}"] for index in range(count))
+                for kind, count in manifest.get("map_areas", {}).items()
+            },
+            description=manifest.get("description", ""),
             ego_from_exposure={
                 name: tensors[key] for name in manifest["cameras"] if (key := f"ego_from_exposure.{name}") in tensors
             },

@@ -3,7 +3,7 @@
 It shares no rendering code with `reindrive.render`, so each checks the other.
 """
 
-from reindrive.logs.synthetic.sensors import read_synthetic, true_surfaces, true_video
+from reindrive.logs.synthetic.sensors import read_synthetic, read_unswept, true_surfaces, true_video
 from reindrive.logs.synthetic.street import FRAMES
 
-__all__ = ["FRAMES", "read_synthetic", "true_surfaces", "true_video"]
+__all__ = ["FRAMES", "read_synthetic", "read_unswept", "true_surfaces", "true_video"]

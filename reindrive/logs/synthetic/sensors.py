@@ -12,20 +12,37 @@ from reindrive.geometry import Camera, pose, rotation_about
 from reindrive.logs.fusion import fuse
 from reindrive.logs.synthetic.raycast import Array, Placed, blocked, cast
 from reindrive.logs.synthetic.street import FRAMES, TIMES_S, Street
+from reindrive.logs.synthetic.variants import Variant
+from reindrive.logs.synthetic.weather import Surfaces, weathered
 from reindrive.media import fit_image
 from reindrive.scene import Scene, Shot
 from reindrive.scene.scene import SYNTHETIC
 
 CAMERA_YAWS_DEG = {"front": 0, "front_left": 45, "front_right": -45}
+RING_YAWS_DEG = {"front": 0, "front_left": 60, "front_right": -60, "back_left": 120, "back_right": -120, "back": 180}
 IMAGE_HEIGHT, IMAGE_WIDTH, FOCAL_PX = 128, 224, 190.0
+RING_FOCAL_PX = 136.0
+"""79 degrees across, so that neighbours share 19."""
 BEAMS, AZIMUTHS, LIDAR_HEIGHT_M, LIDAR_RANGE_M, FRAMES_PER_SWEEP = 56, 448, 2.1, 70, 4
 AMBIENT = 0.62
 
 
-def read_synthetic(name: str) -> Scene:
-    """The log `synthetic:SEED`."""
+def read_synthetic(name: str, coloured: bool = True) -> Scene:
+    """The log `synthetic:SEED`, or a variant such as `synthetic:SEED+ring+night`."""
     street = _street(name)
-    cameras = {camera: _camera(yaw) for camera, yaw in CAMERA_YAWS_DEG.items()}
+    bare = _bare_scene(name, street)
+    sweeps = ((frame, sweep(street, bare, frame)) for frame in range(0, FRAMES, FRAMES_PER_SWEEP))
+    return fuse(bare, sweeps, coloured)
+
+
+def read_unswept(name: str) -> Scene:
+    """The log without its LiDAR, which takes most of the time."""
+    return _bare_scene(name, _street(name))
+
+
+def _bare_scene(name: str, street: Street) -> Scene:
+    yaws, focal_px = (RING_YAWS_DEG, RING_FOCAL_PX) if street.variant.ring else (CAMERA_YAWS_DEG, FOCAL_PX)
+    cameras = {camera: _camera(yaw, focal_px) for camera, yaw in yaws.items()}
     bare = Scene(
         source=name,
         cameras=cameras,
@@ -34,8 +51,10 @@ def read_synthetic(name: str) -> Scene:
         actors=tuple(street.actors),
         image=lambda camera, frame: _photograph(street, bare, cameras[camera], frame),
         map_lines=street.lane_lines(),
+        map_areas=street.areas(),
+        description=street.variant.description,
     )
-    return fuse(bare, ((frame, sweep(street, bare, frame)) for frame in range(0, FRAMES, FRAMES_PER_SWEEP)))
+    return bare
 
 
 def true_video(scene: Scene, shot: Shot) -> Tensor | None:
@@ -80,16 +99,16 @@ def sweep(street: Street, scene: Scene, frame: int) -> Tensor:
 
 
 def _street(name: str) -> Street:
-    seed = name.removeprefix(SYNTHETIC).strip()
+    seed, _, words = name.removeprefix(SYNTHETIC).strip().partition("+")
     if not seed.isdecimal():
         raise UserError(f"'{name}' needs a whole number as its seed, as in synthetic:7.")
-    return Street(int(seed))
+    return Street(int(seed), Variant.of(words))
 
 
-def _camera(yaw_deg: float) -> Camera:
+def _camera(yaw_deg: float, focal_px: float) -> Camera:
     optical_axes = torch.tensor([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
     mount = pose(rotation_about("z", torch.tensor(math.radians(yaw_deg))) @ optical_axes, torch.tensor([0, 0, 1.7]))
-    centred = Camera(IMAGE_HEIGHT, IMAGE_WIDTH, FOCAL_PX, FOCAL_PX, IMAGE_WIDTH / 2, IMAGE_HEIGHT / 2, mount)
+    centred = Camera(IMAGE_HEIGHT, IMAGE_WIDTH, focal_px, focal_px, IMAGE_WIDTH / 2, IMAGE_HEIGHT / 2, mount)
     return replace(centred, cy=0.4 * IMAGE_HEIGHT)  # more road than sky
 
 
@@ -110,8 +129,13 @@ def _photograph(street: Street, scene: Scene, camera: Camera, frame: int) -> Ten
     points = origin + directions[:, ground] * distance[ground]
     colour[:, ground] = street.ground(points)
     sunlight[ground] = street.sun[2] * ~blocked(shading, points, street.sun) - 0.15
-    haze = 1 - np.exp(-distance / 300)
-    image = colour * (AMBIENT + 0.5 * sunlight) * (1 - haze) + street.sky(directions) * haze
+    if street.variant.description:
+        normal[2, ground] = 1
+        seen = Surfaces(origin, directions, distance, normal, colour, sunlight, ground)
+        image = weathered(street, seen, frame)
+    else:
+        haze = 1 - np.exp(-distance / 300)
+        image = colour * (AMBIENT + 0.5 * sunlight) * (1 - haze) + street.sky(directions) * haze
     return torch.from_numpy((image.T.clip(0, 1) * 255).round().astype(np.uint8)).reshape(camera.height, camera.width, 3)
 
 
