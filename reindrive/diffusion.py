@@ -25,6 +25,13 @@ class NoiseLevel:
         column = sigma.view(-1, *[1] * (like.ndim - 1))
         return NoiseLevel(1 - column, column, sigma * TRAIN_TIMESTEPS)
 
+    @staticmethod
+    def discrete(scheduler: Any, timestep: Tensor, like: Tensor) -> "NoiseLevel":
+        """Stable Diffusion's levels, where `alpha² + sigma² = 1`, at whole timesteps [N] of a diffusers scheduler."""
+        timestep = timestep.to(like.device)
+        kept = scheduler.alphas_cumprod.to(like.device)[timestep].view(-1, *[1] * (like.ndim - 1))
+        return NoiseLevel(kept.sqrt(), (1 - kept).sqrt(), timestep)
+
     def noised(self, clean: Tensor, noise: Tensor) -> Tensor:
         return self.alpha * clean + self.sigma * noise
 
@@ -41,6 +48,18 @@ def shifted(uniform: Tensor, shift: float) -> Tensor:
 def draw_noise(shape: torch.Size, generators: list[torch.Generator]) -> Tensor:
     """One draw per CPU generator, so a sample's noise depends on neither its batch nor the device."""
     return torch.stack([torch.randn(shape, generator=generator) for generator in generators])
+
+
+def noise_prediction_task(scheduler: Any, clean: Tensor, generators: list[torch.Generator]) -> tuple[Tensor, ...]:
+    """Noisy latents at random levels, their timesteps, and what a network of this scheduler should answer.
+
+    That is the noise, or for `v_prediction` `alpha * noise - sigma * clean`.
+    """
+    noise = draw_noise(clean.shape[1:], generators).to(clean.device)
+    steps = [torch.randint(scheduler.config.num_train_timesteps, (), generator=generator) for generator in generators]
+    level = NoiseLevel.discrete(scheduler, torch.stack(steps), like=clean)
+    targets = {"epsilon": lambda: noise, "v_prediction": lambda: level.alpha * noise - level.sigma * clean}
+    return level.noised(clean, noise), level.timestep, targets[scheduler.config.prediction_type]()
 
 
 def solver_sigmas(scheduler: Any, steps: int) -> Tensor:
@@ -61,5 +80,6 @@ def _fresh(scheduler: Any, steps: int, device: torch.device) -> Any:
     """Multistep schedulers remember their last call, so each solve gets its own."""
     scheduler = type(scheduler).from_config(scheduler.config)
     scheduler.set_timesteps(steps, device=device)
-    scheduler.set_begin_index(0)  # or it searches its timesteps, which waits for the GPU
+    if hasattr(scheduler, "set_begin_index"):  # DDIM keeps no index
+        scheduler.set_begin_index(0)  # or it searches its timesteps, which waits for the GPU
     return scheduler

@@ -5,6 +5,7 @@ NAME.mp4            written last, so that a video is whole, with its labels, or 
 labels/NAME.json    its labels, and the fingerprints of its scenario and of the video
 images/NAME/        its frames, which coco.json names
 coco.json
+v1.0-generated/     nuScenes tables, from a surround-view model
 """
 
 import hashlib
@@ -20,6 +21,7 @@ from torch import Tensor
 from reindrive.config.errors import UserError, reading
 from reindrive.config.files import FORMAT_VERSIONS, SCRATCH, read_manifest, staged, write_manifest, write_text
 from reindrive.data_builders.cases import Plan
+from reindrive.generate.nuscenes import VERSION, write_nuscenes
 from reindrive.generate.records import Record, image_name, write_coco
 from reindrive.media import to_pil, write_video
 
@@ -43,9 +45,8 @@ class VideoFolder:
     def check(self, plans: Sequence[Plan], overwrite: bool) -> None:
         """Refuse to replace files that `generate` did not write, or to mix videos of different settings."""
         ours = set(self.names())
-        claimed = (
-            [] if holds_generated(self.path) else [self.path / name for name in (MANIFEST, COCO, "labels", "images")]
-        )
+        shared = (MANIFEST, COCO, VERSION, "labels", "images")
+        claimed = [] if holds_generated(self.path) else [self.path / name for name in shared]
         claimed += [self.video(plan.scenario.name) for plan in plans if plan.scenario.name not in ours]
         if foreign := [path for path in claimed if path.exists()]:
             raise UserError(f"{foreign[0]} exists, and generate did not write it; choose another --output.")
@@ -69,6 +70,7 @@ class VideoFolder:
         for left_by_a_kill in [*self.path.glob(f"{SCRATCH}*"), *self.path.glob(f"images/{SCRATCH}*")]:
             shutil.rmtree(left_by_a_kill, ignore_errors=True)
         (self.path / COCO).unlink(missing_ok=True)
+        shutil.rmtree(self.path / VERSION, ignore_errors=True)
         for name in self.names() if self._changes() else set(self.names()) & set(stale):
             self.video(name).unlink(missing_ok=True)
             shutil.rmtree((self.path / image_name(name, 0)).parent, ignore_errors=True)
@@ -94,6 +96,9 @@ class VideoFolder:
 
         write_coco(self.path / COCO, labelled)
         return self.path / COCO
+
+    def write_nuscenes(self, families: Sequence[Sequence[Plan]]) -> Path:
+        return write_nuscenes(self.path, ([self._record(plan.scenario.name) for plan in own] for own in families))
 
     def _changes(self) -> list[str]:
         before = read_manifest(self.path, "labels")["settings"] if self.names() else self.settings

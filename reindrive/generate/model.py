@@ -11,6 +11,7 @@ from reindrive.generators.base import SamplingConfig
 from reindrive.generators.lora import find_adapter, load_adapter
 from reindrive.generators.origin import Origin
 from reindrive.generators.sizes import ModelSizes
+from reindrive.generators.surround.card import refuse_surround
 from reindrive.generators.wan import WanVace, find_model
 from reindrive.perception.detectors import require_detector
 from reindrive.reward.judge import require_access
@@ -39,7 +40,7 @@ class ModelConfig(Compute):
     adapter: str | None = None
     """An RL run's folder, or its adapter/ or best/."""
     model: str | None = None
-    """nano, a hub id or a folder."""
+    """A bundled model such as nano, a hub id or a folder."""
     clip: ClipChanges = ClipChanges()
     solver_steps: int | None = None
     """Network calls per video."""
@@ -62,6 +63,7 @@ class ChosenModel:
     @staticmethod
     def of(config: ModelConfig) -> "ChosenModel":
         """Fill in the defaults and check the paths, without loading anything."""
+        refuse_surround(config.model)
         adapter = find_adapter(config.adapter) if config.adapter else None
         origin = Origin.beside(adapter) if adapter else None
         source = find_model(config.model or (origin.model if origin else "nano"))

@@ -1,21 +1,26 @@
 """`reindrive generate`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from torch import Tensor
 
 from reindrive.completion import completion_digest
 from reindrive.config.console import progress, say
 from reindrive.config.errors import UserError, require_at_least
 from reindrive.config.files import digest_of, locked
 from reindrive.config.ranks import join_ranks
-from reindrive.data_builders.cases import CaseConfig, Plan, ScenarioConfig, plan_cases, stream_cases
+from reindrive.config.seeds import digest
+from reindrive.data_builders.cases import Plan, ScenarioConfig, plan_cases, stream_cases
+from reindrive.data_builders.surround_cases import Family, stream_families
 from reindrive.generate.folder import VideoFolder, digest_file
-from reindrive.generate.model import ChosenModel, ModelConfig, require_reward
-from reindrive.generate.records import label_record, scenario_record
+from reindrive.generate.model import ChosenModel, require_reward
+from reindrive.generate.records import Record, label_record, scenario_record
 from reindrive.generate.sampling import Sampler
+from reindrive.generate.surround import AnyModelConfig, ChosenSurround, draw
 from reindrive.reward.judge import Judge, find_judge
 from reindrive.reward.pairwise import PairwiseReward, RewardConfig
 from reindrive.scene import Clip
@@ -25,15 +30,17 @@ MAX_BEST_OF = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class GenerateConfig(ModelConfig, ScenarioConfig):
+class GenerateConfig(AnyModelConfig, ScenarioConfig):
     """Generate each scenario's video as OUTPUT/NAME.mp4, with its labels, and one COCO file of them all.
 
     The model, the clip's size and the solver steps default to those that the adapter was trained with. Run again, the
-    command keeps the videos that are finished.
+    command keeps the videos that are finished. A surround-view model draws all cameras, and adds nuScenes tables.
     """
 
     output: str
     """The folder for the videos."""
+    prompt: str | None = None
+    """In place of every scenario's own."""
     frames: int | None = None
     """The length of each video, 4k+1. Beyond clip.frames, windows of that length are chained."""
     best_of: int = 1
@@ -56,57 +63,119 @@ class GenerateConfig(ModelConfig, ScenarioConfig):
             require_frames("frames", self.frames)
 
 
+Video = tuple[Plan, Tensor, float, Record]
+"""With its frame rate and its labels."""
+
+
 def generate(config: GenerateConfig) -> dict[str, Any]:
     """Return the paths of the `videos` and their `labels`, in the order of the scenarios, the path of the `coco` file,
-    and how many videos were `generated` now and `kept` from before."""
-    ranks, model = join_ranks(config.torch_device), ChosenModel.of(config)
-    if config.best_of > 1:
-        require_reward(config.judge or model.judge, config.units)
-    cases = config.at_size(_whole_clip(model.clip, config.frames))
-    folder = VideoFolder(Path(config.output).expanduser(), _settings(config, model, cases.clip))
-    plans = ranks.on_main(lambda: plan_cases(cases))
-    _require_judgeable(config, plans)
+    and how many videos were `generated` now and `kept` from before. A surround-view model adds its `nuscenes` tables.
+    """
+    ranks, maker = (
+        join_ranks(config.torch_device),
+        _SurroundVideos(config) if config.is_surround else _WanVideos(config),
+    )
+    folder = VideoFolder(Path(config.output).expanduser(), maker.settings | {"seed": config.seed})
+    jobs = ranks.on_main(maker.plan)
+    names = [plan.scenario.name for job in jobs for plan in job]
     with ExitStack() as held:
-        waiting = ranks.on_main(lambda: _claim(folder, plans, config.overwrite, held))
-        # Loaded before anything is deleted, so that a model that fails to load costs no video.
-        sampler = _load_sampler(config, model) if ranks.share(waiting) else None
-        ranks.on_main(lambda: folder.begin(stale=[plan.scenario.name for plan in waiting]))
-        if sampler:
-            _write_videos(ranks.share(waiting), cases, sampler, folder, config.seed)
+        waiting = ranks.on_main(lambda: _claim(folder, jobs, config.overwrite, held))
+        if mine := ranks.share(waiting):
+            maker.load()  # before anything is deleted, so that a model that fails to load costs no video
+        stale = [plan.scenario.name for job in waiting for plan in job]
+        ranks.on_main(lambda: folder.begin(stale))
+        # Each video depends on its own job alone, so the number of ranks changes none.
+        for plan, video, fps, record in progress(maker.videos(mine), "Generating", sum(map(len, mine))):
+            folder.write(plan, video, round(fps, 3), record)
+            say(f"Wrote {folder.video(plan.scenario.name)}")
         ranks.gather(None)
-        names = [plan.scenario.name for plan in plans]
-        coco = ranks.on_main(lambda: folder.write_coco(names))
+        indexes = {"coco": str(ranks.on_main(lambda: folder.write_coco(names)))}
+        if config.is_surround:
+            indexes["nuscenes"] = str(ranks.on_main(lambda: folder.write_nuscenes(jobs)))
     if others := sorted(set(folder.names()) - set(names)):
         say(f"{len(others)} videos of other scenarios, such as {folder.video(others[0])}, are left out of coco.json")
     return {
         "videos": [str(folder.video(name)) for name in names],
         "labels": [str(folder.labels(name)) for name in names],
-        "coco": str(coco),
-        "generated": len(waiting),
-        "kept": len(plans) - len(waiting),
+        **indexes,
+        "generated": len(stale),
+        "kept": len(names) - len(stale),
     }
 
 
-def _claim(folder: VideoFolder, plans: list[Plan], overwrite: bool, held: ExitStack) -> list[Plan]:
-    """Lock the folder, and return the plans that it has no finished video of."""
+def _claim(folder: VideoFolder, jobs: list[Family], overwrite: bool, held: ExitStack) -> list[Family]:
+    """Lock the folder, and return the jobs of which it lacks a finished video."""
     held.enter_context(locked(folder.path))
-    folder.check(plans, overwrite)
-    waiting = [plan for plan in plans if not folder.is_finished(plan)]
-    if kept := len(plans) - len(waiting):
+    folder.check([plan for job in jobs for plan in job], overwrite)
+    waiting = [job for job in jobs if not all(map(folder.is_finished, job))]
+    if kept := sum(map(len, jobs)) - sum(map(len, waiting)):
         say(f"Keeping {kept} finished videos")
-    if again := len({plan.scenario.name for plan in waiting} & set(folder.names())):
+    if again := len({plan.scenario.name for job in waiting for plan in job} & set(folder.names())):
         say(f"Replacing {again} videos that were damaged, or made of another scenario, scene or setting")
     return waiting
 
 
-def _write_videos(plans: Sequence[Plan], cases: CaseConfig, sampler: Sampler, folder: VideoFolder, seed: int) -> None:
-    """Each video depends on its own plan alone, so the number of ranks changes none."""
-    for plan, case in progress(stream_cases(cases, plans), "Generating", len(plans)):
-        name = case.scenario.name
-        video, windows = sampler(case.condition, seed, name)
-        record = {"scenario": scenario_record(plan), "windows": [asdict(window) for window in windows]}
-        folder.write(plan, video, round(case.fps, 3), record | (label_record(name, case.labels) if case.labels else {}))
-        say(f"Wrote {folder.video(name)}")
+def _prompted(plans: list[Plan], prompt: str | None) -> list[Plan]:
+    if prompt is None:
+        return plans
+    return [
+        replace(plan, scenario=replace(plan.scenario, prompt=prompt), fingerprint=digest(plan.fingerprint, prompt))
+        for plan in plans
+    ]
+
+
+class _WanVideos:
+    """Each camera is a job of its own."""
+
+    def __init__(self, config: GenerateConfig) -> None:
+        config.refuse_surround_options()
+        self.config, self.model = config, ChosenModel.of(config)
+        if config.best_of > 1:
+            require_reward(config.judge or self.model.judge, config.units)
+        self.cases = config.at_size(_whole_clip(self.model.clip, config.frames))
+        self.settings = _settings(config, self.model, self.cases.clip)
+
+    def plan(self) -> list[Family]:
+        plans = _prompted(plan_cases(self.cases), self.config.prompt)
+        _require_judgeable(self.config, plans)
+        return [[plan] for plan in plans]
+
+    def load(self) -> None:
+        self.sampler = _load_sampler(self.config, self.model)
+
+    def videos(self, jobs: Sequence[Family]) -> Iterator[Video]:
+        for plan, case in stream_cases(self.cases, [plan for (plan,) in jobs]):
+            name = case.scenario.name
+            video, windows = self.sampler(case.condition, self.config.seed, name)
+            record = {"scenario": scenario_record(plan), "windows": [asdict(window) for window in windows]}
+            yield plan, video, case.fps, record | (label_record(name, case.labels) if case.labels else {})
+
+
+class _SurroundVideos:
+    """A scenario's cameras are one job."""
+
+    def __init__(self, config: GenerateConfig) -> None:
+        config.refuse(["best_of", "judge", "units", "completion"], "Wan-VACE")
+        model = ChosenSurround.of(config)
+        self.config, self.model = (
+            config,
+            replace(model, clip=replace(model.clip, frames=config.frames or model.clip.frames)),
+        )
+        self.settings = self.model.settings
+
+    def plan(self) -> list[Family]:
+        families = self.model.plan(self.config.at_size(self.model.clip), self.config.prompt)
+        return [_prompted(family, self.config.prompt) for family in families]
+
+    def load(self) -> None:
+        self.sampler = self.model.load(self.config)
+
+    def videos(self, jobs: Sequence[Family]) -> Iterator[Video]:
+        for family, setup in stream_families(jobs, self.model.clip, self.config.workers, self.model.setup):
+            videos = draw(self.sampler, setup, (self.config.seed, family[0].family))
+            for plan, video, labels in zip(family, videos, setup.labels, strict=True):
+                record = {"scenario": scenario_record(plan) | {"prompt": setup.prompt}}
+                yield plan, video, setup.fps, record | label_record(plan.scenario.name, labels)
 
 
 def _whole_clip(window: Clip, frames: int | None) -> Clip:
@@ -134,7 +203,7 @@ def _load_sampler(config: GenerateConfig, model: ChosenModel) -> Sampler:
 
 
 def _settings(config: GenerateConfig, model: ChosenModel, whole: Clip) -> dict[str, Any]:
-    """All that changes a video, apart from its scenario. Weights count by their content, wherever they lie."""
+    """All that changes a video, apart from its scenario and the seed. Weights count by their content."""
     judge = config.judge or model.judge
     judged = {"judge": digest_of(find_judge(judge)), "units": config.units} if config.best_of > 1 else {}
     return {
@@ -144,6 +213,5 @@ def _settings(config: GenerateConfig, model: ChosenModel, whole: Clip) -> dict[s
         "frames": whole.frames,
         "solver_steps": model.solver_steps,
         "completion": completion_digest(config.completion),
-        "seed": config.seed,
         "best_of": config.best_of,
     } | judged

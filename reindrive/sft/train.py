@@ -1,11 +1,12 @@
 """`reindrive sft`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from reindrive.config.console import say
-from reindrive.config.errors import Problems
-from reindrive.sft.task import Task
+from reindrive.config.errors import Problems, UserError
+from reindrive.sft.surround import SurroundConfig, SurroundTask
+from reindrive.sft.task import Task, TaskConfig
 from reindrive.sft.wan import WanConfig, WanTask, flow_matching_loss
 from reindrive.training import Run, fit
 
@@ -13,8 +14,11 @@ __all__ = ["SftConfig", "flow_matching_loss", "train"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class SftConfig(WanConfig):
-    """Fine-tune a model to turn pseudo-images into the recorded video. The result is OUTPUT/model."""
+class SftConfig(SurroundConfig, WanConfig):
+    """Train a model to draw the recorded video: Wan-VACE from pseudo-images, or a surround-view model from layouts.
+
+    The result is OUTPUT/model.
+    """
 
 
 def train(config: SftConfig) -> dict[str, Any]:
@@ -33,7 +37,7 @@ def train(config: SftConfig) -> dict[str, Any]:
 def _preflight(config: SftConfig) -> tuple[Run, Task]:
     problems, task = Problems(), None
     with problems.at():
-        task = WanTask(config)
+        task = _task(config)
     with problems.at():
         run = Run(config, task.digests if task else {})
         if task:
@@ -41,3 +45,14 @@ def _preflight(config: SftConfig) -> tuple[Run, Task]:
     problems.raise_any()
     assert task is not None
     return run, task
+
+
+def _task(config: SftConfig) -> Task:
+    """An option of the other kind of model is refused, since it would do nothing."""
+    other, shared = WanConfig if config.is_surround else SurroundConfig, {column.name for column in fields(TaskConfig)}
+    for column in fields(other):
+        if column.name not in shared and getattr(config, column.name) != column.default:
+            fix = "remove it" if config.is_surround else "give --surround.method, or remove it"
+            kind = "Wan-VACE" if config.is_surround else "surround-view models"
+            raise UserError(f"{column.name} is an option of {kind}; {fix}.")
+    return SurroundTask(config) if config.is_surround else WanTask(config)

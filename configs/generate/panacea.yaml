@@ -1,0 +1,3 @@
+# Six cameras in three weathers, from the bundled Panacea model. Give --output.
+model: panacea
+scenarios: surround

@@ -1,0 +1,127 @@
+"""A surround-view model as `generate` and `evaluate` use it: its options, its checks, and a scenario's videos."""
+
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from reindrive.config.command import several
+from reindrive.config.compute import Compute
+from reindrive.config.errors import Problems, UserError, require_at_least
+from reindrive.config.files import digest_of
+from reindrive.data_builders.cases import CaseConfig
+from reindrive.data_builders.surround_cases import Family, Staging, plan_families, prompt_of
+from reindrive.data_builders.surround_clips import WITHOUT_HELP, lacks_named
+from reindrive.generate.model import ModelConfig
+from reindrive.generate.surround_sampling import Keys, Request, SurroundSampler
+from reindrive.generators.surround.backbone import BackboneFiles
+from reindrive.generators.surround.card import Card, find_surround
+from reindrive.generators.surround.model import Surround
+from reindrive.render.layout import Layout
+from reindrive.scene import Clip
+from reindrive.scene.labels import Labels
+from reindrive.scene.rig import Rig
+
+MAX_JOINED_TOKENS = 2**18
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurroundOptions:
+    guidance: float | None = None
+    """For a surround-view model: how far to follow the prompt, from 1; by default the model's own."""
+    first_frame: Literal["generated", "recorded"] = "generated"
+    """For a surround-view model: `recorded` goes on from the log's own images of the first frame."""
+    without: tuple[str, ...] = several(WITHOUT_HELP, ())
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnyModelConfig(SurroundOptions, ModelConfig):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(1, guidance=1 if self.guidance is None else self.guidance)
+
+    @property
+    def is_surround(self) -> bool:
+        return find_surround(self.model) is not None
+
+    def refuse(self, names: list[str], kind: str) -> None:
+        """Options of the other kind of model, which would do nothing."""
+        defaults = {column.name: column.default for column in fields(self)}
+        if given := [name for name in names if getattr(self, name) != defaults[name]]:
+            raise UserError(f"{given[0]} is an option of {kind}, and this model is none; remove it, or change --model.")
+
+    def refuse_surround_options(self) -> None:
+        self.refuse([column.name for column in fields(SurroundOptions)], "surround-view models")
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """What a worker hands back of one scenario."""
+
+    layout: Layout
+    rig: Rig
+    prompt: str
+    first_images: Tensor | None
+    labels: list[Labels]
+    fps: float
+
+
+@dataclass(frozen=True)
+class ChosenSurround:
+    folder: Path
+    card: Card
+    clip: Clip
+    solver_steps: int
+    guidance: float
+    from_recorded: bool
+
+    @staticmethod
+    def of(config: AnyModelConfig, name: str | None = None) -> "ChosenSurround":
+        """The model `name`, by default the configuration's own. Nothing is loaded."""
+        config.refuse(["adapter"], "Wan-VACE")
+        if not (folder := find_surround(name or config.model)):
+            raise UserError(f"model '{name}' is not a surround-view model; give panacea, frozendrive or an sft run.")
+        (card := Card.read(folder)).require_backbone(folder)
+        if config.first_frame == "recorded" and card.method == "panacea" and card.stage != "video":
+            raise UserError(f"{folder} has no video stage, so it cannot go on from a recorded frame; train one.")
+        clip = replace(card.clip, **{side: value for side, value in vars(config.clip).items() if value is not None})
+        card = replace(card, without=lacks_named([*card.without, *config.without]))
+        steps, guidance = config.solver_steps or card.solver_steps, config.guidance or card.guidance
+        return ChosenSurround(folder, card, clip, steps, guidance, config.first_frame == "recorded")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that changes a video, apart from its scenario and the seed."""
+        model = {"model": digest_of(self.folder), "backbone": self.card.backbone_digest or self.card.backbone}
+        sampling = {"solver_steps": self.solver_steps, "guidance": self.guidance, "without": list(self.card.without)}
+        return model | sampling | {"clip": asdict(self.clip), "from_recorded": self.from_recorded}
+
+    def plan(self, cases: CaseConfig, prompt: str | None = None) -> list[Family]:
+        """`prompt` will take the place of the scenarios' own."""
+        files, problems = BackboneFiles.of(self.card.backbone), Problems()
+        families = plan_families(cases, self.card.needs, self.card.method)
+        for first, *others in families:
+            with problems.at(first.place):
+                files.require_prompt(first.scenario.prompt if prompt is None else prompt)
+                if (1 + len(others)) * self.clip.height * self.clip.width > MAX_JOINED_TOKENS * files.cell_px**2:
+                    raise UserError("its cameras have too many pixels to attend over; lower the clip's size.")
+        problems.raise_any()
+        return families
+
+    def setup(self, family: Family, staging: Staging) -> Setup:
+        first, prompt = staging.recorded(1)[0] if self.from_recorded else None, prompt_of(family[0], staging.scene)
+        return Setup(staging.layout, staging.rig, prompt, first, staging.labels, staging.scene.fps)
+
+    def load(self, compute: Compute) -> SurroundSampler:
+        model = Surround.load(self.folder, compute)
+        model.card = self.card
+        return SurroundSampler(model, self.solver_steps, self.guidance)
+
+
+def draw(sampler: SurroundSampler, setup: Setup, keys: Keys) -> Tensor:
+    """uint8 [V, T, H, W, 3]."""
+    first = None if setup.first_images is None else setup.first_images[None]
+    videos = sampler(Request(Layout.stacked([setup.layout]), setup.rig, [setup.prompt], [keys], first))
+    return torch.transpose(videos[0], 0, 1)
