@@ -1,4 +1,4 @@
-"""Writing scenario files, without ever replacing one that somebody has written or changed."""
+"""Writing scenario files."""
 
 import os
 from collections.abc import Sequence
@@ -7,39 +7,24 @@ from typing import Any
 
 import yaml
 
-from reindrive.config.errors import UserError, reading
-from reindrive.config.files import write_text
-from reindrive.config.seeds import digest
+from reindrive.authoring.own_files import require_own, write_own
+from reindrive.config.errors import UserError
 from reindrive.scene.edits import OpenScenario, as_entry
 from reindrive.scene.scenarios import Scenario
 from reindrive.scene.scene import PROMPT, SYNTHETIC
-from reindrive.scene.xosc import AUTHOR
-
-MARK = "# Written by reindrive, which replaces it only while it is unchanged: "
 
 
-def require_replaceable(path: Path, overwrite: bool, picture: Path | None = None) -> None:
+def require_replaceable(path: Path, overwrite: bool) -> None:
     if path.is_dir() or path.suffix.lower() not in (".yaml", ".yml"):
         raise UserError(f"--output is {path}; give the name of a file that ends in .yaml.")
-    for own in () if overwrite else filter(None, (path, picture)):
-        with reading(own, "Choose another --output."):
-            if own.exists() and not _is_ours(own.read_bytes()):
-                raise UserError(
-                    f"{own} exists, and is not as this command left it; choose another --output, or add "
-                    "--overwrite true."
-                )
-
-
-def _is_ours(content: bytes) -> bool:
-    head, _, body = content.replace(b"\r", b"").partition(b"\n")
-    return head == (MARK + digest(body)).encode() or f"Software\0{AUTHOR}".encode() in content[:200]
+    require_own(path, overwrite)
 
 
 def write_scenarios(path: Path, scenarios: Sequence[Scenario], note: str) -> None:
     entries = [_entry(scenario, path.resolve().parent) for scenario in scenarios]
     body = yaml.safe_dump({"scenarios": entries}, sort_keys=False, default_flow_style=None, width=120)
     body = f"# {' '.join(''.join(c if c.isprintable() else ' ' for c in note).split())}\n{body}"
-    write_text(path, f"{MARK}{digest(body.encode())}\n{body}")
+    write_own(path, body.encode())
 
 
 def _entry(scenario: Scenario, folder: Path) -> dict[str, Any]:

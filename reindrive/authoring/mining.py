@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
-from torchvision.ops import box_iou
 
 from reindrive.authoring.files import require_replaceable, write_scenarios
+from reindrive.authoring.misses import MIN_CONFIDENCE, Misses
 from reindrive.authoring.real_time import play
 from reindrive.config.console import progress, say
 from reindrive.config.errors import UserError, require_at_least
@@ -18,15 +17,10 @@ from reindrive.config.extras import import_function
 from reindrive.data_builders.cases import Case, ScenarioConfig, plan_cases, stream_cases
 from reindrive.generate.model import ChosenModel, ModelConfig
 from reindrive.generate.sampling import Sampler
-from reindrive.perception.detectors import DEFAULT_DETECTOR, Detector, load_detector
-from reindrive.scene.labels import area
-from reindrive.scene.scene import VEHICLES
+from reindrive.perception.detectors import DEFAULT_DETECTOR, load_scoring_detector, require_detector
 
 Hardness = Callable[[Tensor, Case, list[str]], float | None]
 """From a video [T, H, W, 3], its case and the ids of the edited vehicles. Higher is harder; None cannot be told."""
-CONFIDENCE, FOUND_IOU = 0.5, 0.5
-MIN_VISIBLE_SHARE, MIN_SIDE = 0.5, 0.06
-"""A vehicle is looked for where this much of it shows, and its box's side is this share of the image's height."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +32,7 @@ class MiningConfig(ModelConfig, ScenarioConfig):
     keep: int | None = None
     """How many to keep; by default the hardest quarter. Held-out scenarios are carried over besides, unranked."""
     function: str | None = None
-    """module:name of f(video, case, edited_ids), higher for harder. By default, how often the detector misses them."""
+    """module:name of f(video, case, edited_ids), higher for harder. By default, how badly the detector misses them."""
     detector: str = DEFAULT_DETECTOR
     """For the default: a transformers detector, or YOLO weights such as yolo26x.pt."""
     detector_frames: int = 4
@@ -60,12 +54,15 @@ def mine(config: MiningConfig) -> dict[str, Any]:
         raise UserError(f"{path} is the set that is being ranked; choose another --output.")
     require_replaceable(path, config.overwrite)
     own, cases = config.function and import_function(config.function, "function"), config.at_size(model.clip)
+    if not own:
+        require_detector(config.detector)
     plans = [plan for plan in plan_cases(cases) if plan.scenario.name == plan.family]
     if not (ranked := [plan for plan in plans if not plan.scenario.held_out]):
         raise UserError(f"every scenario of {config.scenarios} is held out, so none may be trained on.")
     edited = {plan: played.edited_vehicles() for plan, played in play(ranked, model.clip)}
     hardness = own or Misses(
-        load_detector(config.detector, CONFIDENCE, config.torch_device, config.dtype), config.detector_frames
+        load_scoring_detector(config.detector, MIN_CONFIDENCE, config.torch_device, config.dtype),
+        config.detector_frames,
     )
     sampler, scores = Sampler(model.load(config), model.clip.frames, model.solver_steps), {}
     for plan, case in progress(stream_cases(cases, ranked), "Ranking", len(ranked)):
@@ -75,6 +72,11 @@ def mine(config: MiningConfig) -> dict[str, Any]:
     if not (scored := [plan for plan in ranked if scores[plan] is not None]):
         raise UserError("no scenario shows a vehicle large enough to be scored; give your own --function.")
     kept = scored[: config.keep or math.ceil(len(scored) / 4)]
+    if len(kept) < len(scored) and scores[scored[0]] == scores[scored[-1]]:
+        raise UserError(
+            f"all {len(scored)} scenarios score {scores[scored[0]]:g}, so none is the hardest; "
+            "give another --detector or --function."
+        )
     held_out = [plan for plan in plans if plan.scenario.held_out]
     write_scenarios(
         path, [plan.scenario for plan in (*kept, *held_out)], f"The hardest of {Path(config.scenarios).name}"
@@ -87,33 +89,6 @@ def mine(config: MiningConfig) -> dict[str, Any]:
 def show(result: dict[str, Any]) -> None:
     for row in result["ranking"]:
         print(f"{'-' if row['score'] is None else format(row['score'], '.3f'):>9} {'*' * row['kept']:1} {row['name']}")
-
-
-@dataclass(frozen=True)
-class Misses:
-    """The share of the edited vehicles' sightings that no detection matches. Where only the ego moves, all count."""
-
-    detector: Detector
-    frames: int
-
-    def __call__(self, video: Tensor, case: Case, edited: list[str]) -> float | None:
-        if (labels := case.labels) is None:
-            return None
-        pairs = zip(labels.actor_ids, labels.categories, strict=True)
-        wanted = torch.tensor(
-            [name in edited if edited else kind in VEHICLES for name, kind in pairs], dtype=torch.bool
-        )
-        large = area(labels.visible_boxes).sqrt() >= MIN_SIDE * labels.camera.height
-        shown = wanted & large & (labels.visible_shares >= MIN_VISIBLE_SHARE)
-        shown[0] &= len(video) == 1  # the first frame copies the recording, which lacks the edit
-        if not len(frames := shown.any(1).nonzero()[:, 0]):
-            return None
-        frames = frames[torch.linspace(0, len(frames) - 1, self.frames).round().long().unique()]
-        missed = [
-            (box_iou(labels.visible_boxes[frame, shown[frame]], found.float().view(-1, 4)) < FOUND_IOU).all(1)
-            for frame, found in zip(frames, self.detector(video[frames]), strict=True)
-        ]
-        return float(torch.cat(missed).float().mean())
 
 
 def _number(score: Any, name: str) -> float | None:

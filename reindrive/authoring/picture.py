@@ -1,5 +1,6 @@
 """Scenarios from above, in the ego's first frame."""
 
+import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,12 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from reindrive.authoring.own_files import write_own
 from reindrive.authoring.real_time import Played
-from reindrive.config.files import staged
 from reindrive.geometry import invert, transform, yaw_of
 from reindrive.scene.newcomers import AddedActor
 from reindrive.scene.road import unwrapped
-from reindrive.scene.xosc import AUTHOR
 from reindrive.traffic.site import ego_centre_m
 from reindrive.traffic.surroundings import EGO_SIZE_M
 
@@ -39,12 +39,12 @@ def draw(path: Path, panels: Sequence[tuple[str, Played]]) -> None:
         axes = figure.add_subplot(rows, columns, number)
         axes.set_title(title, fontsize=10, parse_math=False)
         _panel(axes, played)
-    with staged(path) as new:
-        figure.savefig(new, format="png", bbox_inches="tight", metadata={"Software": AUTHOR})
+    figure.savefig(picture := io.BytesIO(), format="png", bbox_inches="tight")
+    write_own(path, picture.getvalue())
 
 
 def _panel(axes: Any, played: Played) -> None:
-    """Boxes every 0.8 s, which darken with time. Recorded traffic is grey, and dashed where it is removed."""
+    """Boxes every 0.8 s, which darken with time. Recorded traffic is grey, and dashed where it no longer is."""
     scene, first = played.edited, played.frames[0]
     ego_from_world = invert(scene.world_from_ego[first])
     static = scene.static[torch.arange(0, len(scene.static), max(len(scene.static) // 40_000, 1))]
@@ -54,10 +54,10 @@ def _panel(axes: Any, played: Played) -> None:
     for line in scene.map_lines:
         axes.plot(*transform(ego_from_world, line)[:, :2].T, color="0.5", linewidth=0.5)
     for actor, after in zip(played.recorded.actors, scene.actors, strict=False):
-        if len(rows := trajectory(played, actor.world_from_box)[actor.present[played.frames].numpy()]):
-            style = "-" if after.present[played.frames].any() else "--"
-            axes.fill(*_outline(rows[0], actor.size_m[:2].numpy()), fill=False, edgecolor="0.35", linestyle=style)
-            axes.plot(*rows[:, 1:3].T, color="0.35", linewidth=0.5, linestyle=style)
+        for own, style in [(after, "-"), *[(actor, "--")] * (after is not actor)]:
+            if len(rows := trajectory(played, own.world_from_box)[own.present[played.frames].numpy()]):
+                axes.fill(*_outline(rows[0], own.size_m[:2].numpy()), fill=False, edgecolor="0.35", linestyle=style)
+                axes.plot(*rows[:, 1:3].T, color="0.35", linewidth=0.5, linestyle=style)
     ego = trajectory(played, scene.world_from_ego)
     ego[:, 1:3] += ego_centre_m(scene) * np.c_[np.cos(ego[:, 3]), np.sin(ego[:, 3])]
     added = [actor for actor in scene.actors if isinstance(actor, AddedActor)]

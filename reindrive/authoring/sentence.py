@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from reindrive.authoring.files import require_replaceable, write_scenarios
+from reindrive.authoring.own_files import require_own
 from reindrive.authoring.picture import draw, trajectory
 from reindrive.authoring.real_time import Played
 from reindrive.config.command import positional
@@ -16,14 +17,17 @@ from reindrive.config.console import say
 from reindrive.config.errors import UserError, require_at_least
 from reindrive.logs import expand_sources, open_scene
 from reindrive.scene import Clip
-from reindrive.scene.edits import Remove, TimeLapse
+from reindrive.scene.edits import TimeLapse
 from reindrive.scene.scenarios import NOT_IN_NAMES, Scenario
 from reindrive.traffic.casting import Casting
+from reindrive.traffic.giving_way import Room, Traffic
+from reindrive.traffic.limits import Sentence
 from reindrive.traffic.model import TrafficModel
+from reindrive.traffic.reading import Reading
 from reindrive.traffic.request import SUPPORTED
 from reindrive.traffic.site import Site
 from reindrive.traffic.tracks import HORIZON_S
-from reindrive.traffic.words import MAX_TOKENS, TextEncoder
+from reindrive.traffic.words import TextEncoder
 
 MAX_COUNT, MAX_CHARACTERS, MAX_TEMPERATURE = 100, 400, 2.0
 
@@ -68,47 +72,51 @@ class SentenceConfig:
 
 
 def scenario(config: SentenceConfig) -> dict[str, Any]:
-    """Return the `file`, its `picture`, the `prompt`, the roles `understood`, the numbers `rejected` by reason, and
-    `scenarios`, each with `name`, `agents`, `ego` and the ids `removed`. The first one's also stand at the top."""
+    """Return the `file`, its `picture`, the `prompt`, the roles `understood`, the words `left_out`, the numbers
+    `rejected` by reason, and `scenarios`, each with `name`, `agents`, `ego` and the ids `moved` and `removed`. The
+    first one's also stand at the top."""
     path, text = Path(config.output).expanduser(), " ".join(config.text.split())
-    picture = Path(f"{str(path).removesuffix(path.suffix)}.png")
-    require_replaceable(path, config.overwrite, picture)
-    source, *others = expand_sources(config.scene)
+    require_replaceable(path, config.overwrite)
+    require_own(picture := path.with_suffix(".png"), config.overwrite)
+    sentence, (source, *others) = Sentence.of(text), expand_sources(config.scene)
     if others:
         raise UserError(f"{config.scene} holds {len(others) + 1} scenes; give one of them, such as {source}.")
-    site = Site(scene := open_scene(source), config.start)
-    model = TrafficModel.load(config.model)
-    (tokens,) = TextEncoder(model.sizes.encoder, torch.device("cpu"))([text])
-    if len(tokens) == MAX_TOKENS:
-        raise UserError(f"the sentence is over the model's {MAX_TOKENS} tokens; shorten it.")
-    request = model.read(text, tokens)
-    say(f"Read as [{'; '.join(map(str, request.roles))}], with the prompt: {request.prompt}")
-    casting = Casting.of(model, request, tokens, site)
-    outcomes, faults = casting.accepted(config.count, config.seed, config.temperature)
+    casting = _cast(sentence, Site(scene := open_scene(source), config.start), config.model)
+    request, (accepted, faults) = casting.request, casting.accepted(config.count, config.seed, config.temperature)
     stem = re.sub(f"[{NOT_IN_NAMES}]", "-", path.stem).lstrip(".")[:40] or "scenario"
     scenarios, results, panels = [], [], []
-    for number, outcome in enumerate(outcomes, 1):
-        name, edits = f"{stem}-{number}" if config.count > 1 else stem, casting.edits(outcome)
+    for number, (outcome, room) in enumerate(accepted, 1):
+        name, edits = f"{stem}-{number}" if config.count > 1 else stem, casting.edits(outcome, room)
         settings: dict[str, Any] = {"name": name, "scene": source, "start": config.start, "prompt": request.prompt}
         whole = Scenario(**settings, edits=(*edits, TimeLapse(duration_s=HORIZON_S)))
         scenarios.append(whole if config.time_lapse else Scenario(**settings, edits=tuple(edits)))
         played = Played.of(scene, whole, Clip(frames=1))
-        results.append(_result(whole, played, [addition.actor for addition in casting.additions]))
+        results.append({"name": name, **_result(played, [addition.actor for addition in casting.additions], room)})
         panels.append((f"{name}: {textwrap.shorten(text, 90, placeholder=' ...')}", played))
     write_scenarios(path, scenarios, text)
     draw(picture, panels)
-    if removed := dict.fromkeys(name for result in results for name in result["removed"]):
-        say(f"Recorded actors in the way are removed: {', '.join(removed)}")
+    for key, label in (("moved", "make room"), ("removed", "find no room are removed")):
+        if names := dict.fromkeys(name for result in results for name in result[key]):
+            say(f"Recorded actors that {label}: {', '.join(names)}")
     say(f"Wrote {path} and {picture}")
     if config.time_lapse:
         seconds = results[0]["ego"][-1][0]
         say(f"It lasts {seconds:.1f} s. A shorter clip shows it sped up; --clip.frames 49 shows it in real time.")
     about = {"file": str(path), "picture": str(picture), "prompt": request.prompt, "rejected": dict(faults)}
     understood = [{key: value for key, value in asdict(role).items() if key != "gap"} for role in request.roles]
-    return {**results[0], **about, "understood": understood, "scenarios": results}
+    return {**results[0], **about, "understood": understood, "left_out": sentence.left_out, "scenarios": results}
 
 
-def _result(written: Scenario, played: Played, names: list[str]) -> dict[str, Any]:
+def _cast(sentence: Sentence, site: Site, model_name: str) -> Casting:
+    model = TrafficModel.load(model_name)
+    reading = Reading.of(sentence, model, TextEncoder(model.sizes.encoder, torch.device("cpu")))
+    say(f"Read as [{'; '.join(map(str, reading.request.roles))}], with the prompt: {reading.request.prompt}")
+    if sentence.left_out:
+        say(f"Looks and backdrop come from the scene, and not from: {', '.join(sentence.left_out)}")
+    return Casting.of(model, reading, Traffic(site))
+
+
+def _result(played: Played, names: list[str], room: Room) -> dict[str, Any]:
     """Read off the edited scene, so it is what will be rendered."""
     actors = {actor.id: actor for actor in played.edited.actors}
     agents = [
@@ -121,5 +129,4 @@ def _result(written: Scenario, played: Played, names: list[str]) -> dict[str, An
         for name in names
     ]
     ego = trajectory(played, played.edited.world_from_ego).tolist()
-    removed = [edit.actor for edit in written.edits if isinstance(edit, Remove)]
-    return {"name": written.name, "agents": agents, "ego": ego, "removed": removed}
+    return {"agents": agents, "ego": ego, "moved": list(room.moved), "removed": room.removed}

@@ -19,6 +19,8 @@ Detector = Callable[[Tensor], list[Tensor]]
 VEHICLE_CLASSES = frozenset({"car", "bus", "truck"})
 YOLO_SUFFIXES = (".pt", ".yaml")
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
+MAX_ENLARGEMENT = 5
+"""DETR needs frames enlarged: it finds no car in 480 rows as they are. Beyond this it gets only more blur to read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +49,15 @@ class DetectorConfig(Compute):
 
 
 def load_detector(name: str, threshold: float, device: torch.device, dtype: torch.dtype = torch.float32) -> Detector:
-    """A `.pt` or `.yaml` name loads through ultralytics, and any other through transformers, which runs in `dtype`."""
+    detect = load_scoring_detector(name, threshold, device, dtype)
+    return lambda frames: [found[:, :4] for found in detect(frames)]
+
+
+def load_scoring_detector(name: str, threshold: float, device: torch.device, dtype: torch.dtype) -> Detector:
+    """Its boxes have their confidence as a fifth column.
+
+    A `.pt` or `.yaml` name loads through ultralytics, and any other through transformers, which runs in `dtype`.
+    """
     require_detector(name)
     if Path(name).suffix in YOLO_SUFFIXES:
         fix = "Give the path of YOLO weights that hold only ultralytics' own classes, or choose another detector."
@@ -74,7 +84,6 @@ def _transformers(name: str, threshold: float, device: torch.device, dtype: torc
     from transformers.utils import logging
 
     logging.disable_progress_bar()
-    # The processor's default upscale stays: without it, DETR finds no car in a 480-row frame.
     processor = AutoImageProcessor.from_pretrained(name)
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # DETR's checkpoint has unused counters, which fill a screen
@@ -89,12 +98,15 @@ def _transformers(name: str, threshold: float, device: torch.device, dtype: torc
 
     @torch.no_grad()
     def detect_one(frame: Tensor) -> Tensor:
-        inputs = processor(images=frame.permute(2, 0, 1).cpu(), return_tensors="pt").to(device)
+        size = {key: side for key, side in dict(processor.size).items() if side}
+        if "shortest_edge" in size:
+            size["shortest_edge"] = min(size["shortest_edge"], MAX_ENLARGEMENT * min(frame.shape[:2]))
+        inputs = processor(images=frame.permute(2, 0, 1).cpu(), size=size, return_tensors="pt").to(device)
         with torch.autocast(device.type, torch.bfloat16, dtype == torch.bfloat16):
             outputs = model(**inputs)
         outputs.logits, outputs.pred_boxes = outputs.logits.float(), outputs.pred_boxes.float()
         (found,) = processor.post_process_object_detection(outputs, threshold, [frame.shape[:2]])
-        return found["boxes"][torch.isin(found["labels"], wanted)].cpu()
+        return torch.cat([found["boxes"], found["scores"][:, None]], dim=1)[torch.isin(found["labels"], wanted)].cpu()
 
     return lambda frames: [detect_one(frame) for frame in frames]
 
@@ -112,7 +124,7 @@ def _ultralytics(name: str, threshold: float, device: torch.device) -> Detector:
     def detect(frames: Tensor) -> list[Tensor]:
         # Arrays must be BGR. One frame a call, since a wall-clock limit can leave late images of a batch empty.
         options = {"conf": threshold, "classes": wanted, "device": device, "verbose": False}
-        boxes = [model.predict(frame, **options)[0].boxes.xyxy.cpu() for frame in frames.flip(-1).cpu().numpy()]
+        boxes = [model.predict(frame, **options)[0].boxes.data[:, :5].cpu() for frame in frames.flip(-1).cpu().numpy()]
         torch.set_num_threads(threads)  # it resets them
         return boxes
 

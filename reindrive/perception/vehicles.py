@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torchvision.ops import nms
 
 from reindrive.perception.detectors import Detector
 
@@ -16,6 +15,8 @@ def vehicles_in(frames: Tensor, detector: Detector) -> Tensor:
 
     A vehicle that one video erases, or melts past recognition, is still judged.
     """
+    from torchvision.ops import nms
+
     distinct = [i for i in range(len(frames)) if not any(torch.equal(frames[i], frames[j]) for j in range(i))]
     height, width = frames.shape[1:3]
     boxes = torch.cat(detector(frames[distinct])).float().clamp(min=0).minimum(torch.tensor([width, height] * 2))

@@ -82,3 +82,35 @@ refused:
   - a bus
   - the traffic lights start flashing amber
   - a canoe drifts in from the left
+# Each asks for traffic, and also for something that a scenario would lack or contradict.
+beyond:
+  - The lorry on the left stays put and won't merge into our lane
+  - no pedestrian crosses the street
+  - a taxi ahead signals left but never actually turns
+  - "the van looks like it will pull out, yet it doesn't"
+  - a cyclist thinks better of crossing the road
+  - a car begins a lane change to the left and abandons it halfway
+  - "a bus pulls out, a van overtakes on the left, and a jogger crosses from the right"
+  - a sedan cuts in from the right as a lorry comes the other way and a child runs across the road
+  - a group of schoolchildren cross from the left
+  - a pickup overtakes the coach in front of us
+  - the hatchback ahead swerves left to miss a deer
+  - a van cuts in from the left and clips a cyclist
+  - a scooter squeezes in from the right
+  - "a car overtakes us on the left, then makes a U-turn"
+  - the truck ahead changes lane to the right and then reverses
+  - a taxi pulls over on the right and pulls out again
+  - "the car in front brakes hard, then speeds away"
+  - a pedestrian crosses from the left and then walks back
+  - a van turns right and slams on the brakes
+  - a coupe cuts in from the left and turns off to the right
+  - an SUV cuts in from the right and spins out
+  - the lorry ahead brakes and sheds its load
+  - a car weaves and ends up in the ditch
+  - a bus overtakes on the left doing 90 km/h
+  - a car cuts in from the left five metres in front of us
+  - we change to the left lane while a truck overtakes on the right
+  - a van slams into the back of our car
+  - a car crosses from the left and smashes into a lamp post
+  - either a bus or a truck cuts in
+  - a woman crosses from the right and trips over

@@ -19,11 +19,14 @@ from reindrive.config.console import progress
 from reindrive.config.errors import UserError
 from reindrive.logs import expand_sources, open_scene
 from reindrive.traffic.casting import Casting
+from reindrive.traffic.giving_way import Room, Traffic
+from reindrive.traffic.limits import Sentence
 from reindrive.traffic.manoeuvres import perform
 from reindrive.traffic.model import TrafficModel
 from reindrive.traffic.observed import shows
 from reindrive.traffic.outcome import Outcome
-from reindrive.traffic.request import Request, Role
+from reindrive.traffic.reading import Reading
+from reindrive.traffic.request import Role
 from reindrive.traffic.site import Site
 from reindrive.traffic.tracks import STEPS, Array, headings, rate
 from reindrive.traffic.words import TextEncoder
@@ -55,17 +58,16 @@ def measure(config: MeasureConfig) -> dict[str, Any]:
     """Shares are of samples before rejection, unless their name says otherwise. A refused sentence counts as wrong."""
     model, sentences = TrafficModel.load(config.model), yaml.safe_load(Path(config.sentences).read_bytes())
     asked = {text: Role(*labels) for text, *labels in sentences["supported"]}
-    texts = [*asked, *sentences["refused"]]
-    tokens = dict(zip(texts, TextEncoder(model.sizes.encoder, torch.device("cpu"))(texts), strict=True))
-    requests: dict[str, Request] = {}
-    for text in texts:
+    encoder, readings = TextEncoder(model.sizes.encoder, torch.device("cpu")), {}
+    for text in (*asked, *sentences["refused"], *sentences["beyond"]):
         with suppress(UserError):
-            requests[text] = model.read(text, tokens[text])
+            readings[text] = Reading.of(Sentence.of(text), model, encoder)
+    requests = {text: reading.request for text, reading in readings.items()}
     tally = _Tally(list(asked.values()), config)
     for source in progress(expand_sources(config.scenes), "Scenes"):
-        site = Site(open_scene(source), 0)
+        traffic = Traffic(Site(open_scene(source), 0))
         for text, role in asked.items():
-            tally.add(role, Casting.of(model, requests[text], tokens[text], site) if text in requests else None)
+            tally.add(role, Casting.of(model, readings[text], traffic) if text in readings else None)
     misread = [text for text, role in asked.items() if text not in requests or not shows(role, requests[text].roles[0])]
     return {
         **{name: round(float(np.mean(values)), 4) for name, values in tally.shares.items()},
@@ -74,6 +76,9 @@ def measure(config: MeasureConfig) -> dict[str, Any]:
         "misread": {text: str(requests[text].roles[0]) if text in requests else "refused" for text in misread},
         "to_refuse": len(sentences["refused"]),
         "not_refused": [text for text in sentences["refused"] if text in requests],
+        "beyond": len(sentences["beyond"]),
+        "beyond_not_refused": [text for text in sentences["beyond"] if text in requests],
+        "median_offset_m": float(np.median(tally.offsets_m or [0])),
     }
 
 
@@ -82,6 +87,7 @@ class _Tally:
         self.everything_asked, self.temperature, self.rng = everything_asked, config.temperature, Random(0)
         self.samples = max(config.samples, 2)
         self.shares: dict[str, list[float]] = defaultdict(list)
+        self.offsets_m: list[float] = []
         self.sampled: list[dict[str, Array]] = []
         self.scripted: list[dict[str, Array]] = []
 
@@ -95,18 +101,25 @@ class _Tally:
         if casting:
             self._add_samples(casting, outcomes)
             with suppress(UserError):
-                (written,), _ = casting.accepted(1, 0, self.temperature)
-                self.shares["written_with_a_removal"].append(bool(casting.site.displaced(written)))
+                ((written, room),), _ = casting.accepted(1, 0, self.temperature)
+                self._add_room("written_", room)
+                self.offsets_m += [abs(detour.offset_m) for detour in room.moved.values() if detour.offset_m]
                 if all(own.crash == "no" for own in written.roles):
                     self.shares["written_feasible"].append(casting.site.infeasible(written) is None)
         self.shares["written"].append(written is not None)
         self.shares["written_as_asked"].append(written is not None and shows(role, written.seen()[0]))
 
+    def _add_room(self, prefix: str, room: Room) -> None:
+        self.shares[f"{prefix}meets_recorded_actor"].append(bool(room.moved or room.removed))
+        self.shares[f"{prefix}moves_a_start"].append(any(detour.offset_m for detour in room.moved.values()))
+        self.shares[f"{prefix}removes_an_actor"].append(bool(room.removed))
+
     def _add_samples(self, casting: Casting, outcomes: list[Outcome]) -> None:
         site, roles = casting.site, casting.request.roles
         self.shares["feasible"] += [site.infeasible(outcome) is None for outcome in outcomes]
         self.shares["unrequested_collision"] += map(site.collides, outcomes)
-        self.shares["meets_recorded_actor"] += [bool(site.displaced(outcome)) for outcome in outcomes]
+        for outcome in outcomes:
+            self._add_room("", casting.traffic.make_room(outcome))
         places = combinations((outcome.poses[0, :, :2] for outcome in outcomes), 2)
         self.shares["diversity_m"] += [float(np.linalg.norm(one - other, axis=1).mean()) for one, other in places]
         for outcome in outcomes[:8]:

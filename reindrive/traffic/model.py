@@ -12,14 +12,12 @@ from reindrive.config.errors import UserError, reading, require_at_least
 from reindrive.config.files import find_weights, read_manifest, staged, write_manifest
 from reindrive.diffusion import TRAIN_TIMESTEPS, draw_noise, sample
 from reindrive.traffic.network import AGENTS, Denoiser, Given
-from reindrive.traffic.request import ACTOR_LABELS, ON_FOOT, PACED, SENTENCE_LABELS, SUPPORTED, Request, Role
+from reindrive.traffic.request import ACTOR_LABELS, PACED, SENTENCE_LABELS, Request, Role
 from reindrive.traffic.surroundings import Surroundings
 from reindrive.traffic.tracks import STATE, Array
 from reindrive.traffic.words import Reader, padded
 
 KIND, SOLVER_STEPS = "traffic", 16
-MIN_CONFIDENCE = 0.4
-"""Of the first actor's category and manoeuvre. Under it the reader is guessing."""
 
 
 @dataclass(frozen=True)
@@ -63,17 +61,16 @@ class TrafficModel(nn.Module):
         return model.eval()
 
     @torch.no_grad()
-    def read(self, text: str, tokens: Tensor) -> Request:
-        """What the sentence asks for. One that the reader takes for off-topic, or is unsure of, is refused."""
+    def read(self, text: str, tokens: Tensor) -> tuple[Request, float]:
+        """What the words ask for, with the reader's confidence in the first actor or, if there is none, in that."""
         of_sentence, of_actors = self.reader(*padded([tokens], torch.device("cpu")))
         said = _likeliest(SENTENCE_LABELS, [logits[0] for logits in of_sentence])
         actors = [_likeliest(ACTOR_LABELS, [logits[0, slot] for logits in of_actors]) for slot in range(AGENTS - 1)]
-        confidence = min(float(logits[0, 0].softmax(0).max()) for logits in of_actors[:2])
+        if said["supported"] == "no" or actors[0]["category"] == "none":
+            return Request(text), float(of_sentence[0][0].softmax(0)[0])
         roles = [Role(**a | ({} if a["manoeuvre"] in PACED else {"pace": "steady"})) for a in actors]
-        possible = all(role.category != "pedestrian" or role.manoeuvre in ON_FOOT for role in roles)
-        if said["supported"] == "no" or roles[0].category == "none" or confidence < MIN_CONFIDENCE or not possible:
-            raise UserError(f'"{text}" does not read as traffic that this model can make. {SUPPORTED}')
-        return Request(text, tuple(role for role in roles if role.category != "none"), said["weather"], said["time"])
+        request = Request(text, tuple(role for role in roles if role.category != "none"), said["weather"], said["time"])
+        return request, min(float(logits[0, 0].softmax(0).max()) for logits in of_actors[:2])
 
     @torch.no_grad()
     def sample(

@@ -20,10 +20,10 @@ from reindrive.logs.waymo.records import read_records
 from reindrive.logs.waymo.v1 import is_motion_scenario
 from reindrive.scene.road import Route
 from reindrive.traffic.captions import caption_for
+from reindrive.traffic.centre_line import CentreLine
 from reindrive.traffic.examples import Example
 from reindrive.traffic.observed import describe
 from reindrive.traffic.request import ON_FOOT, SIZES_M
-from reindrive.traffic.site import CentreLine
 from reindrive.traffic.surroundings import MAX_CLEAR_M, Surroundings
 from reindrive.traffic.tracks import STEPS, Array
 

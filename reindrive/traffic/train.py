@@ -57,6 +57,8 @@ class TrafficConfig(SupervisedConfig):
 def train(config: TrafficConfig) -> dict[str, Any]:
     """Return `model`, its folder, and the numbers of `examples` and of `recorded_examples` among them."""
     folder, rng = Path(config.output).expanduser(), Random(seed_for(config.seed, "captions"))
+    if (folder / "traffic.json").exists() and not (folder / "denoiser").is_dir():
+        raise UserError(f"{folder} holds a model and no run to resume; choose another --output.")
     recorded = recorded_examples(config.logs, config.seed)
     inputs = {"captions": digest(grammar(), [example.request for example in recorded])}
     reading = Run(replace(config, output=str(folder / "reader"), steps=config.reader_steps), inputs)

@@ -57,6 +57,20 @@ def test_an_export_is_valid_and_comes_back_within_a_centimetre(cli, data, street
     assert "another --output" in cli("export", "--scenarios", "back.yaml", "--output", "out", code=2).err
 
 
+@pytest.mark.parametrize("change", [lambda text: text.replace(' x="', ' x="1', 1), "{}<!-- mine -->".format])
+def test_an_export_is_replaced_only_while_nobody_has_changed_it(cli, stored_street, tmp_path, change):
+    (tmp_path / "set.yaml").write_text(f"scenarios: [{{name: a, scene: {stored_street}}}]")
+    command, path = ("export", "--scenarios", "set.yaml", "--output", "."), tmp_path / "a.xosc"
+    cli(*command)
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    cli(*command)
+    path.write_text(changed := change(path.read_text()))
+    assert "--overwrite" in cli(*command, code=2).err
+    assert path.read_text() == changed
+    cli(*command, "--overwrite", "true")
+    assert path.read_text() != changed
+
+
 def test_a_polyline_without_times_is_driven_at_the_initial_speed_by_a_default_car(sample, street):
     car = sample().actors[-1]
     xy = (street.world_from_ego[0].inverse() @ car.world_from_box)[:, :2, 3]

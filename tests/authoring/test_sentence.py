@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from reindrive.data_builders.cases import CaseConfig, build_cases
 from reindrive.scene import Clip
@@ -50,7 +51,10 @@ def test_what_is_not_supported_is_refused_with_what_is(cli, stored_street, tmp_p
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("text", "start", "words"), [("a van \udcff stops", 0, "UTF-8"), (CUT_IN, 30, "--start")])
+@pytest.mark.parametrize(
+    ("text", "start", "words"),
+    [("a van \udcff stops", 0, "UTF-8"), (CUT_IN, 30, "--start"), ("the truck does not cut in", 0, "not cut in")],
+)
 def test_a_mistake_is_named_before_any_model_loads(cli, stored_street, text, start, words):
     options = ("--scene", stored_street, "--output", "a.yaml", "--start", start, "--model", "absent")
     assert words in cli("scenario", text, *options, code=2).err
@@ -62,3 +66,7 @@ def test_a_file_is_replaced_only_while_it_is_as_the_command_left_it(cli, stored_
     path.write_text(changed)
     assert "--overwrite" in cli("scenario", CUT_IN, "--scene", stored_street, "--output", path, code=2).err
     assert path.read_text() == changed
+    path.unlink()
+    with Image.open(picture := path.with_suffix(".png")) as image:
+        image.rotate(180).save(picture)
+    assert "a.png exists" in cli("scenario", CUT_IN, "--scene", stored_street, "--output", path, code=2).err

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from random import Random
+from shutil import copytree
 
 import numpy as np
 import pytest
@@ -12,12 +13,14 @@ from reindrive.logs.synthetic.street import Street
 from reindrive.traffic.captions import caption, refusal
 from reindrive.traffic.casting import Casting
 from reindrive.traffic.examples import Example
+from reindrive.traffic.giving_way import Traffic
 from reindrive.traffic.manoeuvres import perform, surroundings_on
 from reindrive.traffic.measure import MeasureConfig, measure
 from reindrive.traffic.model import TrafficModel
 from reindrive.traffic.network import overlap
 from reindrive.traffic.observed import describe
 from reindrive.traffic.outcome import Outcome, undrivable
+from reindrive.traffic.reading import Reading
 from reindrive.traffic.recorded import read_recordings, recorded_examples
 from reindrive.traffic.request import MANOEUVRES, SIZES_M, Request, Role
 from reindrive.traffic.site import Site
@@ -129,7 +132,7 @@ def test_a_request_that_no_sample_satisfies_is_refused(street):
     site = Site(replace(street, world_from_ego=torch.eye(4).repeat(street.frames, 1, 1)), 0)
     rear_ended = Request("", (Role("car", "stand", "left", crash="yes"),))
     with pytest.raises(UserError, match=r"0 of 256 samples.*cut in"):
-        Casting.of(model, rear_ended, torch.zeros(3, model.text_width), site).accepted(1, 0)
+        Casting.of(model, Reading(rear_ended, torch.zeros(3, model.text_width)), Traffic(site)).accepted(1, 0)
 
 
 def test_real_trajectories_get_captions_and_train_a_model(cli, data):
@@ -141,6 +144,7 @@ def test_real_trajectories_get_captions_and_train_a_model(cli, data):
     result = json.loads(cli("traffic", "--logs", waymo, argoverse, *small, "--json").out)
     assert result["recorded_examples"] == sum(counts)
     assert TrafficModel.load(result["model"]).denoiser.blocks[0].gate != 0
+    assert "no run to resume" in cli("traffic", "--output", copytree(WEIGHTS / "traffic/nano", "mine"), code=2).err
 
 
 def test_the_bundled_model_is_small_and_follows_held_out_wording(stored_street):
@@ -148,4 +152,6 @@ def test_the_bundled_model_is_small_and_follows_held_out_wording(stored_street):
     found = measure(MeasureConfig(scenes=(str(stored_street),), samples=4))
     assert found["as_asked"] >= 0.85 and found["as_asked_when_shuffled"] < 2 * found["chance"]
     assert found["feasible"] >= 0.8 and found["unrequested_collision"] <= 0.05
+    assert found["removes_an_actor"] <= 0.05
+    assert len(found["beyond_not_refused"]) <= 0.2 * found["beyond"]
     assert len(found["not_refused"]) <= 0.2 * found["to_refuse"]
