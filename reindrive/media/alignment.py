@@ -38,6 +38,7 @@ class Aligned:
         smallest = min(clips, key=lambda clip: (clip.height * clip.width, clip.height))
         for clip in clips:
             _require_same_aspect(clip, smallest)
+            _require_same_range(clip, smallest)
         clips = _frame_by_frame(clips, fps) if align == "frames" else [_timed(clip, clips, fps) for clip in clips]
         if align == "auto":
             _require_one_reading(clips)
@@ -68,6 +69,15 @@ def _require_same_aspect(clip: Footage, smallest: Footage) -> None:
         raise UserError(
             f"{clip.path} is {clip.width}x{clip.height} and {smallest.path} is {smallest.width}x{smallest.height}: "
             "their aspect ratios differ, so they cannot show the same view. Crop them to one view first."
+        )
+
+
+def _require_same_range(clip: Footage, other: Footage) -> None:
+    """HDR is read without tone mapping, and would lose for looking washed out."""
+    if clip.dynamic_range != other.dynamic_range:
+        raise UserError(
+            f"{clip.path} is {clip.dynamic_range} and {other.path} is {other.dynamic_range}, so their colours cannot "
+            "be compared. Export both as SDR first."
         )
 
 

@@ -17,6 +17,8 @@ IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".gif", ".avi", ".ts", ".mpg"})
 FORMATS = "mov,matroska,gif,avi,mpegts,mpeg,image2,mjpeg,png_pipe,jpeg_pipe,webp_pipe,bmp_pipe,tiff_pipe"
 """FFmpeg would also play text files, and follow playlists to other files and hosts."""
+HDR_TRANSFERS = {16: "HDR (PQ)", 18: "HDR (HLG)"}
+"""By their codes in ITU-T H.273."""
 FIX = "Give a whole video (mp4, mov, mkv, webm, gif), an image or a folder of frames."
 
 
@@ -30,6 +32,7 @@ class Footage:
     """When each frame starts, from 0. Images have no clock, and count one frame a second until they are given one."""
     images: tuple[Path, ...] = ()
     """Empty for a video."""
+    dynamic_range: str = "SDR"
 
     @staticmethod
     def open(name: str | Path) -> "Footage":
@@ -39,8 +42,9 @@ class Footage:
         images = files_in(path, IMAGE_SUFFIXES) if path.is_dir() else [path] * (path.suffix.lower() in IMAGE_SUFFIXES)
         if path.is_dir() and not images:
             raise UserError(f"{path} holds no frames ({', '.join(sorted(IMAGE_SUFFIXES))}). {FIX}")
-        height, width = _first_image(images[0] if images else path).shape[:2]
-        return Footage(path, height, width, np.arange(len(images)) * 1.0 if images else _times(path), tuple(images))
+        first, dynamic_range = _first_image(images[0] if images else path)
+        times_s = np.arange(len(images)) * 1.0 if images else _times(path)
+        return Footage(path, first.shape[0], first.shape[1], times_s, tuple(images), dynamic_range)
 
     def __len__(self) -> int:
         return len(self.times_s)
@@ -124,9 +128,10 @@ def _decoded(files: Iterable[Path]) -> Iterator[tuple[Path, Any, Any]]:
                 yield file, frame, stream
 
 
-def _first_image(path: Path) -> Tensor:
+def _first_image(path: Path) -> tuple[Tensor, str]:
+    """With its dynamic range."""
     for _, frame, stream in _decoded([path]):
-        return _displayed(frame, stream)
+        return _displayed(frame, stream), HDR_TRANSFERS.get(stream.codec_context.color_trc, "SDR")
     raise UserError(f"cannot read {path}: it has no frames. {FIX}")
 
 

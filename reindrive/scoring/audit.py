@@ -1,7 +1,7 @@
 """`reindrive audit`: how far a judge can be trusted on the vehicles of some footage."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from rich.table import Table
@@ -13,6 +13,7 @@ from reindrive.config.errors import Problems, UserError, require_at_least
 from reindrive.config.seeds import seeded
 from reindrive.data_builders.damage import KINDS
 from reindrive.data_builders.footage_triplets import sighted
+from reindrive.media.alignment import Align
 from reindrive.media.footage import open_all
 from reindrive.render.retouch import as_bytes, as_float, between
 from reindrive.reward.calibration import accuracy, calibration_error
@@ -36,6 +37,9 @@ class AuditConfig(ScorerConfig):
     """Vehicles smaller than a square of this side are left out."""
     seed: int = 0
     """Decides every random draw."""
+    # No options here, since each clip is read alone.
+    fps: ClassVar[None] = None  # type: ignore[misc]
+    align: ClassVar[Align] = "auto"  # type: ignore[misc]
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from reindrive.config.errors import UserError, reading
 from reindrive.media.footage import FIX, IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_in
@@ -48,5 +48,5 @@ def interval(preferences: Sequence[float]) -> list[float] | None:
     """Student's interval for the mean. The pair is the sample, since the frames of one video are not independent."""
     if len(preferences) < 2:
         return None
-    reach = stats.t.ppf((1 + CONFIDENCE) / 2, len(preferences) - 1) * stats.sem(preferences)
+    reach = stdtrit(len(preferences) - 1, (1 + CONFIDENCE) / 2) * np.std(preferences, ddof=1) / len(preferences) ** 0.5
     return [round(float(end), 6) for end in np.clip(np.mean(preferences) + np.array([-reach, reach]), 0, 1)]

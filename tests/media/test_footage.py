@@ -184,3 +184,16 @@ def test_frames_of_two_sizes_are_refused(tmp_path):
         Image.fromarray(picture(0, 36 * number)).save(tmp_path / f"{number}.png")
     with pytest.raises(UserError, match=r"2\.png: frame 1 is 64x72"):
         torch.stack(list(Footage.open(tmp_path).read([0, 1])))
+
+
+@pytest.mark.parametrize(("transfer", "name"), [(16, "PQ"), (18, "HLG")])
+def test_hdr_is_compared_only_with_hdr(tmp_path, transfer, name):
+    with av.open(hdr := tmp_path / "hdr.mp4", "w") as container:
+        stream = container.add_stream("libx264", 10, width=64, height=36, pix_fmt="yuv420p10le")
+        stream.codec_context.color_trc = transfer
+        for index in range(10):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(index / 10), format="rgb24")))
+        container.mux(stream.encode())
+    assert len(Aligned.open([hdr, hdr]).times_s) == 10
+    with pytest.raises(UserError, match=rf"hdr\.mp4 is HDR \({name}\)"):
+        Aligned.open([encode(tmp_path / "plain.mp4"), hdr])
