@@ -21,6 +21,7 @@ from reindrive.config.files import find_config
 from reindrive.config.nodes import as_word
 from reindrive.config.ranks import RankLost
 from reindrive.config.recipes import read_recipe, settings_of
+from reindrive.config.startup import exit_quickly
 
 FAILED, USER_ERROR, INTERRUPTED = 1, 2, 130
 
@@ -53,6 +54,7 @@ def run_command(
     show: Callable[[dict[str, Any]], None] | None = None,
 ) -> int:
     """Return the exit code. Stdout gets the result as JSON with `--json`, or else what `show` prints of it."""
+    exit_quickly()
     try:
         kind = get_type_hints(function)["config"]
         config, as_json = parse(name, kind, sys.argv[1:] if arguments is None else arguments)

@@ -13,6 +13,7 @@ from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError, loading_model, reading
 from reindrive.config.extras import require_extra
 from reindrive.config.hub import require_hub_file
+from reindrive.config.startup import importing
 from reindrive.media.alignment import Align, Aligned
 
 Detector = Callable[[Tensor], list[Tensor]]
@@ -80,8 +81,9 @@ def require_detector(name: str) -> None:
 
 
 def _transformers(name: str, threshold: float, device: torch.device, dtype: torch.dtype) -> Detector:
-    from transformers import AutoImageProcessor, AutoModelForObjectDetection
-    from transformers.utils import logging
+    with importing():
+        from transformers import AutoImageProcessor, AutoModelForObjectDetection
+        from transformers.utils import logging
 
     logging.disable_progress_bar()
     processor = AutoImageProcessor.from_pretrained(name)

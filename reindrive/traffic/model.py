@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from reindrive.config.errors import UserError, reading, require_at_least
 from reindrive.config.files import find_weights, read_manifest, staged, write_manifest
+from reindrive.config.startup import importing
 from reindrive.diffusion import TRAIN_TIMESTEPS, draw_noise, sample
 from reindrive.traffic.network import AGENTS, Denoiser, Given
 from reindrive.traffic.request import ACTOR_LABELS, PACED, SENTENCE_LABELS, Request, Role
@@ -82,7 +83,8 @@ class TrafficModel(nn.Module):
         temperature: float = 1.0,
     ) -> Array:
         """States [samples, AGENTS, STATE]. The temperature scales the starting noise."""
-        from diffusers import FlowMatchEulerDiscreteScheduler
+        with importing():
+            from diffusers import FlowMatchEulerDiscreteScheduler
 
         scene = (torch.from_numpy(part).float()[None] for part in (around.road_features(), around.traffic_features()))
         given = Given(*padded([tokens], torch.device("cpu")), torch.tensor([request.actor_labels()]), *scene)

@@ -8,6 +8,7 @@ from torch.nn.functional import cross_entropy, pad
 from torch.nn.utils.rnn import pad_sequence
 
 from reindrive.config.errors import loading_model
+from reindrive.config.startup import importing
 from reindrive.traffic.layers import SelfAttention, mlp, normed
 from reindrive.traffic.request import ACTOR_LABELS, MAX_ACTORS, SENTENCE_LABELS
 
@@ -18,8 +19,9 @@ EARLY_LAYER = 1
 
 class TextEncoder:
     def __init__(self, name: str, device: torch.device) -> None:
-        from transformers import AutoModel, AutoTokenizer
-        from transformers.utils import logging
+        with importing():
+            from transformers import AutoModel, AutoTokenizer
+            from transformers.utils import logging
 
         logging.disable_progress_bar()
         with loading_model(name):
