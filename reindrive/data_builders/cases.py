@@ -4,19 +4,23 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import TypeVar
+from typing import Literal, TypeVar
 
+import torch
 from torch import Tensor
 
 from reindrive.completion import DEFAULT_COMPLETION, complete_vehicles, load_completer
 from reindrive.config.command import several
+from reindrive.config.compute import Compute
 from reindrive.config.console import progress, say
 from reindrive.config.errors import Problems, UserError
 from reindrive.config.parallel import in_workers
 from reindrive.config.seeds import digest
+from reindrive.data_builders import gaussians
 from reindrive.data_builders.supplied import supplied_condition
-from reindrive.logs import expand_sources, open_scene
+from reindrive.logs import expand_sources, open_scene, scene_digest
 from reindrive.logs.synthetic import true_video
+from reindrive.reconstruction.views import open_recording
 from reindrive.render import Condition, render_points
 from reindrive.render.silhouettes import visible_extents
 from reindrive.scene import Clip, Scene, Shot
@@ -42,8 +46,24 @@ class ScenarioConfig:
     )
     completion: str = DEFAULT_COMPLETION
     """What fills the unseen sides of vehicles: none, mirror, nano or a folder written by `reindrive completion`."""
+    reconstruction: str | None = None
+    """Condition on Gaussians from this network, not on LiDAR points: nano, or a `reconstruction` or `cotrain` run."""
+    depth: str = "auto"
+    """For reconstruction: files, lidar or a transformers model of metric depth; auto takes the first there is."""
     workers: int | None = None
     """Processes that render scenes; by default one per core, up to 8."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where to run; auto takes a GPU if there is one."""
+
+    def gaussians_digest(self) -> str | None:
+        """Changes when the network or the depth does; None for pseudo-images."""
+        return gaussians.gaussians_digest(self.reconstruction, self.depth) if self.reconstruction else None
+
+    @property
+    def renderers(self) -> int | None:
+        """The workers. A GPU reconstructs faster than they would, and they cannot use it."""
+        on_gpu = self.reconstruction and Compute(device=self.device).torch_device != torch.device("cpu")
+        return 0 if on_gpu and self.workers is None else self.workers
 
     def at_size(self, clip: Clip) -> "CaseConfig":
         return CaseConfig(clip=clip, **{column.name: getattr(self, column.name) for column in fields(ScenarioConfig)})
@@ -104,10 +124,15 @@ def build_cases(
     return _complete(cases, config, problems)
 
 
-def plan_cases(config: CaseConfig) -> list[Plan]:
-    """Check every scenario against its scene without rendering it, and report together all that are wrong."""
-    problems = Problems()
-    return _complete(_for_each_scenario(_Builder(config).plan, config, problems), config, problems)
+def plan_cases(
+    config: CaseConfig, opener: Callable[[str], Scene] | None = None, cameras: tuple[str, ...] = ()
+) -> list[Plan]:
+    """Check every scenario against its scene without rendering it, and report together all that are wrong.
+
+    `opener` reads scenes for another renderer, and `cameras` are for the scenarios that name none.
+    """
+    problems, builder = Problems(), _Builder(config, opener=opener, cameras=cameras)
+    return _complete(_for_each_scenario(builder.plan, config, problems), config, problems)
 
 
 def stream_cases(config: CaseConfig, plans: Sequence[Plan], with_truth: bool = False) -> Iterator[tuple[Plan, Case]]:
@@ -116,7 +141,7 @@ def stream_cases(config: CaseConfig, plans: Sequence[Plan], with_truth: bool = F
     for plan in plans:
         by_scene[plan.scenario.source].append(plan)
     jobs = [own[n : n + CASES_PER_JOB] for own in by_scene.values() for n in range(0, len(own), CASES_PER_JOB)]
-    for job, cases in zip(jobs, in_workers(_Builder(config, with_truth).render, jobs, config.workers), strict=True):
+    for job, cases in zip(jobs, in_workers(_Builder(config, with_truth).render, jobs, config.renderers), strict=True):
         yield from zip(job, cases, strict=True)
 
 
@@ -135,11 +160,13 @@ def _for_each_scenario(
     """The results of `job` in the order of the scenarios, worked out scene by scene."""
     scenarios = load_scenarios(config)
     load_completer(config.completion)  # a wrong name is refused once, and workers inherit the model
+    if not config.gaussians_digest() and config.depth != ScenarioConfig.depth:
+        raise UserError("depth is for Gaussians; add --config freegen or --reconstruction, or leave it out.")
     by_scene: dict[str, dict[str, Scenario]] = defaultdict(dict)
     for place, scenario in scenarios.items():
         by_scene[scenario.source][place] = scenario
     results: dict[str, list[Video]] = {}
-    outcomes = in_workers(partial(_for_one_scene, job), list(by_scene.values()), config.workers)
+    outcomes = in_workers(partial(_for_one_scene, job), list(by_scene.values()), config.renderers)
     for found, mistakes, notes in progress(outcomes, "Scenes", len(by_scene)):
         results |= found
         problems.messages += mistakes
@@ -185,23 +212,35 @@ class _Unreadable(UserError):
 class _Builder:
     """Keeps the last scene open, since scenarios come scene by scene."""
 
-    def __init__(self, config: CaseConfig, with_truth: bool = False) -> None:
-        self.config, self.with_truth = config, with_truth
+    def __init__(
+        self,
+        config: CaseConfig,
+        with_truth: bool = False,
+        opener: Callable[[str], Scene] | None = None,
+        cameras: tuple[str, ...] = (),
+    ) -> None:
+        self.config, self.with_truth, self.cameras = config, with_truth, cameras
+        self.opener = opener or (partial(open_recording, depth=config.depth) if config.reconstruction else open_scene)
         self._opened: dict[str, tuple[Scene, str]] = {}
 
     def plan(self, place: str, scenario: Scenario) -> list[Plan]:
         """One plan per camera. The first keeps the scenario's name, and the others are NAME.CAMERA."""
+        if self.config.reconstruction:
+            gaussians.require_suitable(scenario)
         if scenario.condition:
             given, fps = supplied_condition(scenario, self.config.clip)
             content = digest_tensors([given.control, given.reference])
             return [Plan(scenario, place, digest(content, fps, scenario.prompt), scenario.name)]
         scene, content = self._open(scenario.scene)
-        asked = [own for name in scenario.cameras for own in (scene.cameras if name.lower() == ALL else [name])]
+        named = scenario.cameras or self.cameras
+        asked = [own for name in named for own in (scene.cameras if name.lower() == ALL else [name])]
         cameras = tuple(dict.fromkeys(camera_named(scene, name) for name in asked)) or (camera_named(scene, None),)
         if scenario.start == AUTO:
             scenario = replace(scenario, start=best_start(scene, self.config.clip, cameras[0], scenario.edits))
         scenario = replace(scenario, cameras=cameras)
         self._edited(scene, scenario)
+        if self.config.reconstruction:
+            gaussians.require_views(scene, cameras, self.config.depth)
         return [
             Plan(
                 replace(scenario, name=f"{scenario.name}.{camera}" if number else scenario.name, camera=camera),
@@ -223,11 +262,16 @@ class _Builder:
             return Case(scenario, place, *supplied_condition(scenario, self.config.clip), truth=None)
         scene, _ = self._open(scenario.scene)
         shot = Shot.of(scene, self.config.clip, int(scenario.start), scenario.camera)
-        edited = without_shadows(scene, self._edited(scene, scenario), shot)
-        edited = complete_vehicles(edited, shot, self.config.completion)
-        rendering = render_points(edited, shot)
-        condition = Condition.of(edited, shot, rendering, scenario.prompt)
-        labels = Labels.of(edited, shot, *visible_extents(edited, shot, rendering))
+        config, edited = self.config, self._edited(scene, scenario)
+        if config.reconstruction:
+            network = gaussians.load_reconstructor(config.reconstruction, Compute(device=config.device).torch_device)
+            views = gaussians.recorded_views(network, scene, shot, config.depth)
+            condition, labels = gaussians.gaussian_condition(network, views, edited, shot, scenario.prompt)
+        else:
+            edited = complete_vehicles(without_shadows(scene, edited, shot), shot, config.completion)
+            rendering = render_points(edited, shot)
+            condition = Condition.of(edited, shot, rendering, scenario.prompt)
+            labels = Labels.of(edited, shot, *visible_extents(edited, shot, rendering))
         truth = true_video(edited, shot) if self.with_truth else None
         return Case(scenario, place, condition, scene.fps, truth, labels)
 
@@ -239,8 +283,12 @@ class _Builder:
         if source not in self._opened:
             self._opened.clear()
             try:
-                scene = open_scene(source)
+                scene = self.opener(source)
             except UserError as error:
                 raise _Unreadable(str(error)) from error
-            self._opened[source] = scene, fingerprint_of(scene)
+            content = fingerprint_of(scene)  # in which points stand for the images, and Gaussians need no points
+            self._opened[source] = (
+                scene,
+                digest(content, scene_digest(source)) if self.config.reconstruction else content,
+            )
         return self._opened[source]

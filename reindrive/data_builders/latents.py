@@ -1,6 +1,7 @@
 """Training clips, rendered and encoded once into one shard per scene."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -57,18 +58,25 @@ class LatentCache:
     def fill(self, generator: Generator, ranks: Ranks, workers: int | None) -> None:
         """Each rank encodes its share of the scenes that have no shard. A bad scene costs none of the others."""
         missing, problems = ranks.share(ranks.on_main(self.missing)), Problems()
-        rendered = progress(in_workers(self.render, missing, workers), "Encoding scenes", len(missing))
-        for source, (clips, messages) in zip(missing, rendered, strict=True):
+        encoded = progress(self.encode(generator, missing, workers), "Encoding scenes", len(missing))
+        for source, (latents, messages) in zip(missing, encoded, strict=True):
             problems.messages += messages
             if not messages:
                 with staged(self.files[source]) as new:
-                    save_file(_encoded(generator, clips), new)
+                    save_file(latents, new)
         problems.messages = ranks.joined(problems.messages)
         problems.raise_any()
         self._starts = [0]
         for file in self._shards:
             with reading(file, "Delete it, and it is made again.", SafetensorError), safe_open(file, "pt") as stored:
                 self._starts.append(len(self) + stored.get_slice("control").get_shape()[0])
+
+    def encode(
+        self, generator: Generator, sources: list[str], workers: int | None
+    ) -> Iterator[tuple[dict[str, Tensor], list[str]]]:
+        """For each scene, its shard or its problems."""
+        for clips, messages in in_workers(self.render, sources, workers):
+            yield {} if messages else _encoded(generator, clips), messages
 
     def batch(self, generator: Generator, indices: list[int]) -> tuple[Tensor, Prepared]:
         rows = []
@@ -80,7 +88,7 @@ class LatentCache:
                     (stored.get_slice("clean")[row // self.sampling.variants], stored.get_slice("control")[row])
                 )
         clean, control = (torch.stack(column).float() for column in zip(*rows, strict=True))
-        clean[:, :, : generator.grid.reference_frames] = control[:, :, : generator.grid.reference_frames]
+        clean[:, :, : generator.grid.reference_frames] = control[:, : clean.shape[1], : generator.grid.reference_frames]
         return clean, generator.prepare_encoded(control, PROMPT)
 
 

@@ -13,7 +13,7 @@ from reindrive.media import write_video
 
 @dataclass(frozen=True, kw_only=True)
 class PreviewConfig(CaseConfig):
-    """Write the pseudo-images that the model would be given, as OUTPUT/NAME.mp4."""
+    """Write the pseudo-images or Gaussians that the model would be given, as OUTPUT/NAME.mp4."""
 
     output: str
     """The folder for the videos."""

@@ -11,9 +11,11 @@ from torch import Tensor
 
 from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError, loading_model
-from reindrive.config.files import find_weights, staged
+from reindrive.config.files import find_weights, portable_name, staged
 from reindrive.diffusion import sample
 from reindrive.generators.base import LatentGrid, Prepared
+from reindrive.generators.difference import add_difference, base_of, guides_of_difference, is_difference
+from reindrive.generators.guides import KEY, PER_GUIDE, Guides, guide_count, require_kind, with_geometry
 from reindrive.generators.kernels import TEXT_TOKENS, accelerate_blocks
 from reindrive.generators.pixels import to_signal, to_videos, use_channels_last
 from reindrive.render import Condition
@@ -23,7 +25,7 @@ def find_model(name: str) -> str:
     """The folder or hub id of a model: a bundled name, a pipeline folder, an `sft` run's folder or a hub id."""
     source = find_weights(name, "models")
     for folder in (Path(source), Path(source) / "model"):
-        if (folder / "model_index.json").is_file():
+        if (folder / "model_index.json").is_file() or is_difference(folder):
             return str(folder.resolve())
     if Path(source).exists() or Path(source).is_absolute() or source.count("/") != 1 or Path(source).parent.is_dir():
         raise UserError(
@@ -32,13 +34,29 @@ def find_model(name: str) -> str:
     return source
 
 
+def guides_of(source: str) -> Guides | None:
+    """None for a model of pseudo-images. Only its configuration is read."""
+    if is_difference(source):
+        return guides_of_difference(source)
+    with loading_model(source):
+        guides: Guides | None = WanVACETransformer3DModel.load_config(source, subfolder="transformer").get(KEY)
+    return guides
+
+
+def require_conditions(source: str, reconstruction: str | None) -> None:
+    """Refuse a model that was trained on the other kind of condition, without loading it."""
+    require_kind(f"model '{portable_name(source, 'models')}'", guides_of(source), gaussians=bool(reconstruction))
+
+
 def load_pipeline(name: str, dtype: torch.dtype, transformer_dtype: torch.dtype) -> Any:
     """Diffusers keeps the time embedder, the scale-shift tables and the rotary buffers in fp32 as it loads."""
     dtypes = {"default": dtype, "transformer": transformer_dtype, "vae": torch.float32}
     with loading_model(name):
-        pipeline = WanVACEPipeline.from_pretrained(find_model(name), dtype=dtypes)
+        pipeline = WanVACEPipeline.from_pretrained(base_of(source := find_model(name)), dtype=dtypes)
     if not isinstance(pipeline.transformer, WanVACETransformer3DModel) or pipeline.transformer_2 is not None:
         raise UserError(f"model '{name}' is not Wan2.1-VACE; use one like Wan-AI/Wan2.1-VACE-1.3B-diffusers.")
+    if is_difference(source):
+        add_difference(pipeline.transformer, source)
     return pipeline
 
 
@@ -72,17 +90,31 @@ class WanVace:
         """Weights that will be trained are loaded in fp32, since small updates round away in bf16."""
         return cls(load_pipeline(name, compute.dtype, torch.float32 if full_training else compute.dtype), compute)
 
+    @property
+    def guides(self) -> Guides | None:
+        """None for a model of pseudo-images."""
+        guides: Guides | None = self.network.config.get(KEY)
+        return guides
+
     def prepare(self, *conditions: Condition) -> Prepared:
         if {(len(condition.control), condition.prompt) for condition in conditions} != {(1, conditions[0].prompt)}:
             raise ValueError("Wan-VACE takes conditions of one view each, and of one prompt in a batch")
+        for condition in conditions:
+            require_kind("the model", self.guides, gaussians=condition.geometry is not None)
         videos = torch.cat([condition.control for condition in conditions])
         latents = self.encode(videos, torch.cat([condition.reference for condition in conditions]))
+        if geometry := [condition.geometry for condition in conditions if condition.geometry is not None]:
+            latents = with_geometry(latents, torch.cat(geometry), self.grid)
         return self.prepare_encoded(latents, conditions[0].prompt)
 
     @torch.no_grad()
     def prepare_encoded(self, latents: Tensor, prompt: str) -> Prepared:
-        """VACE's control for an all-white mask: nothing kept, the pseudo-images to regenerate, and the mask."""
-        latents, (channels, frames, rows, columns), grid = latents.to(self.device), latents.shape[1:], self.grid
+        """VACE's control for an all-white mask: nothing kept, the pseudo-images to regenerate, and the mask.
+
+        Channels beyond the VAE's are guides, of which those that the model reads come last.
+        """
+        channels, (frames, rows, columns), grid = self.vae.config.z_dim, latents.shape[2:], self.grid
+        latents, guides = latents.to(self.device).tensor_split([channels], dim=1)
         size = ((frames - 2) * grid.frames_per_cell + 1, rows * grid.cell_px, columns * grid.cell_px)
         if size not in self._blanks:
             self._blanks[size] = self._encode(latents.new_zeros(1, 3, *size))
@@ -90,6 +122,8 @@ class WanVace:
         control = latents.new_zeros(len(latents), 2 * channels + self.grid.cell_px**2, *latents.shape[2:])
         control[:, :channels, :1], control[:, :channels, 1:] = latents[:, :, :1], self._blanks[size]
         control[:, channels : 2 * channels, 1:], control[:, 2 * channels :, 1:] = latents[:, :, 1:], 1
+        if self.guides:
+            control = torch.cat([control, guides[:, : guide_count(self.guides) * PER_GUIDE]], dim=1)
         return Prepared(control, self.text(prompt), latents.shape[1:])
 
     @torch.no_grad()

@@ -27,6 +27,8 @@ class Condition:
     actor_ids: tuple[str, ...]
     is_vehicle: Tensor
     """bool [A]."""
+    geometry: Tensor | None = None
+    """uint8 [V, T, H, W, 2]: nearness and opacity, where the control shows Gaussians and not LiDAR points."""
 
     @staticmethod
     def of(scene: Scene, shot: Shot, rendering: Rendering, prompt: str = PROMPT) -> "Condition":
@@ -41,7 +43,9 @@ class Condition:
 
     def window(self, first: int, end: int, reference: Tensor) -> "Condition":
         """The frames from `first` up to `end`, with a reference image of their own."""
-        return replace(self, control=self.control[:, first:end], boxes=self.boxes[:, first:end], reference=reference)
+        control, boxes = self.control[:, first:end], self.boxes[:, first:end]
+        geometry = None if self.geometry is None else self.geometry[:, first:end]
+        return replace(self, control=control, boxes=boxes, reference=reference, geometry=geometry)
 
     def with_stride(self, stride: int) -> "Condition":
         """Keep the pseudo-image on every `stride`-th frame only."""

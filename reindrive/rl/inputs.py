@@ -11,7 +11,7 @@ from reindrive.config.ranks import join_ranks
 from reindrive.config.seeds import digest
 from reindrive.data_builders.cases import Case, build_cases, load_scenarios
 from reindrive.generators.sizes import TRAINED_BYTES, ModelSizes
-from reindrive.generators.wan import find_model
+from reindrive.generators.wan import find_model, require_conditions
 from reindrive.logs import scene_digest
 from reindrive.metrics import true_error
 from reindrive.perception.detectors import require_detector
@@ -43,6 +43,7 @@ def check_inputs(config: RlConfig) -> Inputs:
     with problems.at():
         model = find_model(config.model)
         digests["model"], sizes = digest_of(model), ModelSizes.of(model)
+        require_conditions(model, config.reconstruction)
     with problems.at():
         digests["judge"] = digest_of(find_judge(config.judge))
         require_access(config.judge)
@@ -51,6 +52,9 @@ def check_inputs(config: RlConfig) -> Inputs:
             require_detector(config.reward.units)
     with problems.at():
         digests["completion"] = completion_digest(config.completion)
+    if config.reconstruction:
+        with problems.at():
+            digests["reconstruction"] = str(config.gaussians_digest())
     with problems.at():
         own_rewards(config.reward)
     with problems.at():

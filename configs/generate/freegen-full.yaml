@@ -1,0 +1,6 @@
+# Videos from what `cotrain --config freegen-full` trains. Give --scenarios and --output.
+model: runs/freegen-full/cotrain
+reconstruction: runs/freegen-full/cotrain
+depth: depth-anything/Depth-Anything-V2-Metric-Outdoor-Large-hf
+clip: {frames: 9, height: 432, width: 768}
+solver_steps: 10
