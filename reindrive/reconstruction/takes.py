@@ -20,7 +20,7 @@ from reindrive.config.ranks import Ranks
 from reindrive.config.seeds import digest, seed_for, seeded
 from reindrive.geometry import box_corners, transform
 from reindrive.logs import count_frames, expand_sources, scene_digest
-from reindrive.reconstruction.depth import depth_digest, depth_source
+from reindrive.reconstruction.depth import cameras_with_depth, depth_digest, depth_source
 from reindrive.reconstruction.views import Views, neighbours, open_recording
 from reindrive.scene import Clip, Scene, Shot
 
@@ -143,7 +143,7 @@ def record_takes(source: str, settings: TakeSettings, device: torch.device) -> T
     """Half are led by the first camera, which scenarios use by default."""
     asked = settings.depths[seed_for(settings.seed, "depth", scene_digest(source)) % len(settings.depths)]
     depth, clip, takes = depth_source(scene := open_recording(source, asked), asked), settings.clip, []
-    first, *others = list(scene.cameras)[: settings.cameras]
+    first, *others = cameras_with_depth(scene, depth)[: settings.cameras]
     choices = [(camera, start) for camera in (first, *others) for start in range(scene.frames - settings.span + 1)]
     weights = torch.tensor([1 if camera == first else 1 / len(others) for camera, _ in choices], dtype=torch.float32)
     generator = seeded(settings.seed, "takes", scene.source)

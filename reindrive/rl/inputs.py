@@ -108,11 +108,10 @@ def _size_problems(config: RlConfig, ranks: int) -> list[str]:
 
 
 def _require_vehicle(reward: RewardConfig, case: Case) -> None:
-    if case.labels is None:
+    if not case.condition.actor_ids:
         if reward.units == "scene":
-            raise UserError(
-                "a condition video has no boxes; give --reward.units a detector, such as facebook/detr-resnet-50."
-            )
+            what = "a condition video" if case.labels is None else "its scene"
+            raise UserError(f"{what} has no boxes; give --reward.units a detector, such as facebook/detr-resnet-50.")
         return
     min_size_px = reward.min_size_px
     if not len(Units.from_scene(case.condition, min_size_px)):

@@ -74,6 +74,9 @@ class WanTask:
         """Return the digest of all that the conditions are made from."""
         config, clips = self.config, self.config.clips
         if not config.reconstruction:
+            for name in ("depth", "guides", "shift_m"):
+                if getattr(config, name) != getattr(WanConfig, name):
+                    raise UserError(f"{name} is for Gaussians; add --reconstruction, or leave it out.")
             self.sources = usable_sources(config.scenes, config.clip)
             return digest(*map(scene_digest, self.sources))
         require_at_least(0, shift_m=config.shift_m)
