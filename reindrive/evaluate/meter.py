@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
 from statistics import fmean
 from typing import Any
 
@@ -27,6 +26,7 @@ from reindrive.scene.scenarios import Scenario
 Readings = Iterator[tuple[str, float | str]]
 """Each metric's key with its value, or with the reason why it has none."""
 NO_VEHICLE = "no vehicle is large enough to judge"
+NO_TRUTH = "only the synthetic world has the true video of an edit, and only in the scene's own weather"
 NO_SCENE = "a scenario that gives a condition video has no boxes, map or recording"
 
 
@@ -44,9 +44,10 @@ class Tally:
     def join(parts: list["Tally"]) -> "Tally":
         whole = Tally(features=[features for part in parts for features in part.features])
         whole.recorded = {shot: features for part in parts for shot, features in part.recorded.items()}
-        for part, metric in product(parts, METRICS):
-            whole.values[metric.key] += part.values[metric.key]
-            whole.reasons[metric.key] += part.reasons[metric.key]
+        for part in parts:
+            for key in {*part.values, *part.reasons}:
+                whole.values[key] += part.values[key]
+                whole.reasons[key] += part.reasons[key]
         return whole
 
 
@@ -58,6 +59,7 @@ class Meter:
     device: torch.device
     min_size_px: float
     detected_frames: int
+    metrics: tuple[Metric, ...] = METRICS
     recorded: dict[object, Tensor] = field(default_factory=dict)
     """Features of each shot's recorded frames, which the Fréchet distance is measured from."""
 
@@ -65,16 +67,23 @@ class Meter:
         if embed := self.networks["distribution"].run:
             self.recorded[shot_key(scenario)] = embed(video)
 
-    def measure(self, tally: Tally, video: Tensor, baseline: Tensor | None, case: Case) -> dict[str, float]:
-        """Add a video to the tally, and return its own scores."""
+    def measure(
+        self,
+        tally: Tally,
+        video: Tensor,
+        baseline: Tensor | None,
+        case: Case,
+        more: dict[str, float | str] | None = None,
+    ) -> dict[str, float]:
+        """Add a video to the tally, with `more` readings that were taken elsewhere, and return its own scores."""
         if case.labels is None:
             tally.reasons["fid"].append(NO_SCENE)
         elif embed := self.networks["distribution"].run:
             tally.features.append(embed(video))
             tally.recorded[shot_key(case.scenario)] = self.recorded[shot_key(case.scenario)][: len(video)]
         readings = dict([*self._paired(video, baseline, case), *self._placed(video, case), *self._alone(video)])
-        scores = {}
-        for metric in (metric for metric in METRICS if metric.key in readings):
+        readings, scores = readings | (more or {}), {}
+        for metric in (metric for metric in self.metrics if metric.key in readings):
             if isinstance(reading := readings[metric.key], str):
                 tally.reasons[metric.key].append(reading)
             elif not abs(reading) < torch.inf:
@@ -87,7 +96,7 @@ class Meter:
     def summarise(self, tally: Tally, baseline: Tally | None) -> dict[str, dict[str, Any]]:
         """Each metric's `value` and `baseline` under the name that its network earns, or else the `reason`."""
         summary = {}
-        for metric in METRICS:
+        for metric in self.metrics:
             key, title = self._named(metric)
             network = self.networks.get(metric.role or "")
             reasons = [network.why_missing] if network and not network.run else tally.reasons[metric.key]
@@ -132,7 +141,7 @@ class Meter:
             yield "win_probability", self.reward.win_probability(video, baseline, units)
         else:
             yield "win_probability", NO_VEHICLE if case.labels or self.reward.detector else NO_SCENE
-        error = "only the synthetic world has the true video of an edit" if case.truth is None else self._true_error
+        error = NO_TRUTH if case.truth is None else self._true_error
         if isinstance(error, str):
             yield from (("vehicle_error", error), ("background_error", error))
         elif case.truth is not None:

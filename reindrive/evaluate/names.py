@@ -26,3 +26,9 @@ METRICS = (
     Metric("background_consistency", "Background consistency", True, "consistency", ("steadiness", "Steadiness")),
     Metric("image_quality", "Image quality", True, "quality", ("frame_score", "Frame score")),
 )
+SURROUND_METRICS = (
+    Metric("view_disagreement", "Disagreement where cameras overlap", False),
+    Metric("recorded_view_disagreement", "Disagreement in the recording", False),
+    Metric("flicker", "Flicker", False),
+    Metric("recorded_flicker", "Flicker in the recording", False),
+)

@@ -78,14 +78,18 @@ class ChosenModel:
 
     @property
     def judge(self) -> str:
-        """The bundled one that suits these videos."""
-        return "nano" if self.clip.height <= NANO_JUDGE_MAX_ROWS else "footage"
+        return default_judge(self.clip)
 
     def load(self, compute: Compute) -> WanVace:
         generator = WanVace.load(self.source, compute)
         if self.adapter:
             load_adapter(generator.pipeline, self.adapter)
         return generator
+
+
+def default_judge(clip: Clip) -> str:
+    """The bundled one that suits videos of this size."""
+    return "nano" if clip.height <= NANO_JUDGE_MAX_ROWS else "footage"
 
 
 def _fine_tuned_clip(model: Path) -> Clip:

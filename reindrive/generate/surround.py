@@ -92,6 +92,10 @@ class ChosenSurround:
         return ChosenSurround(folder, card, clip, steps, guidance, config.first_frame == "recorded")
 
     @property
+    def source(self) -> str:
+        return str(self.folder)
+
+    @property
     def settings(self) -> dict[str, Any]:
         """All that changes a video, apart from its scenario and the seed."""
         model = {"model": digest_of(self.folder), "backbone": self.card.backbone_digest or self.card.backbone}

@@ -44,15 +44,16 @@ class SurroundSampler:
         backbone, card, frames = self.model.backbone, self.model.card, request.layout.planes.shape[1]
         given = None if request.first_images is None else backbone.encode(request.first_images)[:, None]
         if card.stage == "image" or not self.across_frames or frames == 1:
-            parts = [self._frame(request, 0, None) if given is None else given]
+            parts = [self.frame(request, 0, None) if given is None else given]
             for frame in range(1, frames):
                 refers = self.across_frames and card.method == "frozendrive"
-                parts.append(self._frame(request, frame, parts[-1] if refers else None))
+                parts.append(self.frame(request, frame, parts[-1] if refers else None))
         else:
             parts = self._windows(request, given)
         return torch.cat([backbone.decode(part).cpu() for part in parts], dim=1)
 
-    def _frame(self, request: Request, frame: int, previous: Tensor | None) -> Tensor:
+    def frame(self, request: Request, frame: int, previous: Tensor | None) -> Tensor:
+        """One frame's latents [B, 1, V, C, h, w]. FrozenDrive may be given those of the frame before."""
         model, layout, reference = self.model, request.layout.frames(frame, frame + 1), None
         if previous is not None:
             before = model.hints(request.layout.frames(frame - 1, frame).at_rest(), request.rig, request.prompts)
@@ -66,7 +67,7 @@ class SurroundSampler:
         model, frames = self.model, request.layout.planes.shape[1]
         length, done = min(model.card.clip.frames, frames), list[Tensor]()
         if given is None and model.card.stage == "video":
-            given = self._frame(request, 0, None)
+            given = self.frame(request, 0, None)
         for start in window_starts(frames, length):
             first = done[start] if start else given
             layout, linked = request.layout.frames(start, start + length), torch.ones(len(request.prompts))

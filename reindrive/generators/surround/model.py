@@ -28,9 +28,8 @@ class Surround:
         """With untrained additions, which leave the backbone's answer as it is."""
         self.backbone, self.card, self.compute = backbone, card, backbone.compute
         self.device = self.compute.torch_device
-        with torch.random.fork_rng([]):
-            torch.manual_seed(seed)
-            self.network = SurroundNetwork(backbone.unet, card, backbone.cell_px).to(self.device)
+        torch.manual_seed(seed)
+        self.network = SurroundNetwork(backbone.unet, card, backbone.cell_px).to(self.device)
         if self.compute.gradient_checkpointing:
             self.network.unet.enable_gradient_checkpointing()
             self.network.controlnet.enable_gradient_checkpointing()

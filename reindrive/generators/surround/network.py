@@ -54,7 +54,7 @@ class SurroundNetwork(nn.Module):
         # Taken out, so that it runs once for a sample and not at each solver step.
         self.embedder = self.controlnet.controlnet_cond_embedding
         self.controlnet.controlnet_cond_embedding = nn.Identity()
-        self.joined = [] if is_panacea else join_decoder(unet)
+        self.joined, self.joins_views = [] if is_panacea else join_decoder(unet), card.cross_view
         self.view_and_pose = None if is_panacea else ViewAndPose(width)
         blocks = [module for module in unet.modules() if isinstance(module, BasicTransformerBlock)]
         self.across_views = nn.ModuleList(map(AcrossViews, blocks if is_panacea and card.cross_view else []))
@@ -98,7 +98,7 @@ class SurroundNetwork(nn.Module):
         self._axes = Axes(frames, hints.neighbours, hints.linked)
         self._first = None if hints.first is None else hints.first.flatten(0, 2)
         for processor in self.joined:
-            processor.views = views if self.card.cross_view else 1
+            processor.views = views if self.joins_views else 1
         given = (noisy.flatten(0, 2), *(x.repeat_interleave(frames * views, dim=0) for x in (timestep, hints.text)))
         self._text = given[2]
         down, mid = self.controlnet(*given, hints.control.flatten(0, 2), return_dict=False)

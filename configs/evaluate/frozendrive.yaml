@@ -1,0 +1,3 @@
+# The bundled frozendrive model on six cameras.
+model: frozendrive
+scenarios: surround

@@ -1,0 +1,3 @@
+# The bundled panacea model on six cameras.
+model: panacea
+scenarios: surround

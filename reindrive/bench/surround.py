@@ -1,0 +1,128 @@
+"""FrozenDrive's sampling beside the stock ControlNet pipeline, on the same weights, for one frame of six views."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from diffusers import AutoencoderKL, DDIMScheduler, StableDiffusionControlNetPipeline, UNet2DConditionModel
+from diffusers.models.attention_processor import AttnProcessor2_0
+from torch import Tensor
+
+from reindrive.bench.timing import Timing, timed
+from reindrive.config.command import run_command
+from reindrive.config.compute import Compute
+from reindrive.config.errors import require_at_least
+from reindrive.config.files import WEIGHTS
+from reindrive.config.seeds import seeded
+from reindrive.data_builders.surround_cases import Staging, open_for_layout
+from reindrive.generate.surround_sampling import Request, SurroundSampler
+from reindrive.generators.surround.backbone import Backbone
+from reindrive.generators.surround.card import Card, Method, Stage
+from reindrive.generators.surround.model import Surround
+from reindrive.render.layout import Layout, frozendrive_channels
+from reindrive.scene import Clip, Shot
+from reindrive.scene.scene import PROMPT
+
+UNETS: dict[str, dict[str, Any]] = {
+    "frozendrive": {"cross_attention_dim": 768},
+    "panacea": {"cross_attention_dim": 1024, "attention_head_dim": (5, 10, 20, 20), "use_linear_projection": True},
+}
+"""Where Stable Diffusion 1.5 and 2.1 differ from the class's defaults."""
+VAE = {
+    "down_block_types": ("DownEncoderBlock2D",) * 4,
+    "up_block_types": ("UpDecoderBlock2D",) * 4,
+    "block_out_channels": (128, 256, 512, 512),
+    "layers_per_block": 2,
+}
+PAPER = Clip(frames=1, height=448, width=800)
+TEXT_TOKENS = 77
+PROMPTS = {"prompt_embeds": PROMPT, "negative_prompt_embeds": ""}
+
+
+def random_surround(method: Method, clip: Clip, compute: Compute, stage: Stage = "image") -> Surround:
+    """The paper's architecture with random weights. A prompt is encoded once a run, so its encoder is left out."""
+    torch.manual_seed(0)
+    with compute.torch_device:
+        unet, vae = UNet2DConditionModel(**UNETS[method]).requires_grad_(False), AutoencoderKL(**VAE)
+        text = torch.randn(TEXT_TOKENS, unet.config.cross_attention_dim, dtype=compute.dtype)
+    for weight in unet.parameters():
+        weight.data = weight.data.to(compute.dtype)
+    betas = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
+    scheduler = DDIMScheduler(**betas, clip_sample=False, set_alpha_to_one=False, steps_offset=1)
+    backbone = Backbone(unet, vae.requires_grad_(False), None, None, scheduler, compute, {PROMPT: text, "": -text})
+    card = Card(method=method, backbone="", backbone_digest=None, clip=clip, yaws_deg=(0.0,), stage=stage)
+    with compute.torch_device:
+        return Surround(backbone, card)
+
+
+def sampling(size: str, compute: Compute, repeats: int = 1, steps: int | None = None) -> dict[str, Timing]:
+    """Seconds and peak memory for a frame with its views apart, as `stock` draws it; joined; and with a previous one.
+
+    `size` is nano or paper. The stock pipeline comes last, since it takes the network apart.
+    """
+    bundled = WEIGHTS / "models" / "frozendrive"
+    model = Surround.load(bundled, compute) if size == "nano" else random_surround("frozendrive", PAPER, compute)
+    card, steps = model.for_sampling().card, steps or model.card.solver_steps
+    scene, clip = open_for_layout("synthetic:200+ring"), Clip(1, card.clip.height, card.clip.width)
+    staging = Staging.of(scene, [Shot.of(scene, clip, 8, camera) for camera in scene.cameras])
+    layout = staging.layout
+    twice = Layout(layout.planes[[0, 0]], layout.ego_from_pixel, layout.previous_from_ego[[0, 0]])
+    request = Request(Layout.stacked([twice]), staging.rig, [PROMPT], [("bench",)])
+
+    def measured(work: Callable[[int], object]) -> Timing:
+        return timed(lambda _: work(steps), lambda _: work(1), {}, repeats, model.device.type == "cuda")
+
+    @torch.no_grad()
+    def frame(count: int, previous: Tensor | None = None) -> Tensor:
+        latents = SurroundSampler(model, count, card.guidance).frame(request, 1, previous)
+        model.backbone.decode(latents).cpu()
+        return latents
+
+    previous = frame(1)
+    timings = {"with_previous": measured(lambda count: frame(count, previous)), "joined": measured(frame)}
+    model.network.joins_views = False
+    timings["apart"] = measured(frame)
+    return timings | {"stock": measured(stock_sampler(model, layout))}
+
+
+def stock_sampler(model: Surround, layout: Layout) -> Callable[..., Any]:
+    """The model's own weights in diffusers' pipeline, which knows nothing of view and pose."""
+    backbone, network, dtype = model.backbone, model.network, model.compute.dtype
+    network.controlnet.controlnet_cond_embedding = network.embedder
+    network.unet.set_attn_processor(AttnProcessor2_0())
+    parts = (backbone.vae.to(dtype), None, None, network.unet, network.controlnet, backbone.scheduler, None, None)
+    pipeline = StableDiffusionControlNetPipeline(*parts, requires_safety_checker=False)
+    pipeline.set_progress_bar_config(disable=True)
+
+    def run(steps: int, **options: Any) -> Any:
+        channels = frozendrive_channels(layout.planes[0].to(model.device))
+        texts = {option: backbone.text([text] * len(channels)) for option, text in PROMPTS.items()}
+        options = {"output_type": "np", "generator": seeded("bench"), "guidance_scale": model.card.guidance} | options
+        return pipeline(image=channels, num_inference_steps=steps, **texts, **options).images
+
+    return run
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurroundBenchConfig(Compute):
+    """Time one frame of six views, and measure its peak memory."""
+
+    size: Literal["nano", "paper"] = "nano"
+    """The bundled model, or Stable Diffusion 1.5's architecture with random weights at 448x800, which needs a GPU."""
+    solver_steps: int | None = None
+    """By default the model's own."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(1, solver_steps=1 if self.solver_steps is None else self.solver_steps)
+
+
+def bench(config: SurroundBenchConfig) -> dict[str, Any]:
+    timings = sampling(config.size, config, steps=config.solver_steps)
+    return {name: {"seconds": own.seconds, "peak_memory_mb": own.peak_memory_mb} for name, own in timings.items()}
+
+
+if __name__ == "__main__":
+    sys.exit(run_command("bench.surround", bench, show=print))
