@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from reindrive.config.command import several
 from reindrive.config.errors import UserError, require_at_least, unknown
 from reindrive.data_builders.cases import ScenarioConfig
+from reindrive.data_builders.gaussians import ONLY_THE_EGO
 from reindrive.evaluate.protocols import PROTOCOLS
 from reindrive.generate.surround import AnyModelConfig
 from reindrive.metrics.networks import NetworkChoices
@@ -40,3 +41,5 @@ class EvaluateConfig(AnyModelConfig, ScenarioConfig):
         for name in self.protocols:
             if name.lower() not in PROTOCOLS:
                 raise UserError(unknown("protocol", name, PROTOCOLS))
+            if name.lower() == "vehicle_shift" and self.reconstruction:
+                raise UserError(f"leave vehicle_shift out of --protocols. {ONLY_THE_EGO}")

@@ -82,7 +82,7 @@ def survey(plans: list[Plan], config: CaseConfig, on_recording: Callable[[Scenar
 
 
 def _look(clip: Clip, plans: list[Plan]) -> list[tuple[Plan, Tensor, Edit | None]]:
-    scene = open_scene(plans[0].scenario.scene)
+    scene = open_scene(plans[0].scenario.scene, partial=True)  # planning has checked its sensors
     shots = [Shot.of(scene, clip, int(plan.scenario.start), plan.scenario.camera) for plan in plans]
     return [(plan, shot.recorded_video(scene), _aside(scene, shot)) for plan, shot in zip(plans, shots, strict=True)]
 

@@ -16,7 +16,7 @@ from reindrive.generate.model import ChosenModel
 from reindrive.generate.sampling import Sampler
 from reindrive.generate.surround import ChosenSurround, Setup, draw
 from reindrive.generators.surround.card import refuse_surround
-from reindrive.generators.wan import find_model
+from reindrive.generators.wan import find_model, require_conditions
 from reindrive.logs.synthetic import true_video
 from reindrive.metrics.agreement import Places, disagreement
 from reindrive.render import Condition
@@ -49,8 +49,11 @@ class WanSubject:
         if config.baseline or chosen.adapter:
             source = find_model(config.baseline or chosen.source)
             self.models["Baseline"] = replace(chosen, source=source, adapter=None)
+        for model in self.models.values():
+            require_conditions(model.source, config.reconstruction)
         self.cases = config.at_size(chosen.clip)
         self.details = {"adapter": chosen.adapter and str(chosen.adapter), "completion": config.completion}
+        self.details |= {"reconstruction": config.reconstruction, "depth": config.reconstruction and config.depth}
 
     def plan(self) -> list[Family]:
         return [[plan] for plan in plan_cases(self.cases)]
@@ -97,14 +100,14 @@ class SurroundSubject:
     metrics = (*SURROUND_METRICS, *METRICS)
 
     def __init__(self, config: EvaluateConfig) -> None:
-        config.refuse(["completion"], "Wan-VACE")
+        config.refuse(["completion", "reconstruction", "depth"], "Wan-VACE")
         if tuple(map(str.lower, config.protocols)) != ("scenarios",):
             config.refuse(["protocols"], "Wan-VACE")
         self.config, chosen = config, ChosenSurround.of(config)
         self.models = {"Model": chosen}
         if config.baseline:
             self.models["Baseline"] = replace(ChosenSurround.of(config, config.baseline), clip=chosen.clip)
-        self.details = {"adapter": None, "completion": None, "guidance": chosen.guidance}
+        self.details = dict.fromkeys(["adapter", "completion", "reconstruction", "depth"]) | {"guidance": chosen.guidance}
 
     def plan(self) -> list[Family]:
         """Each model checks the scenarios for itself, and they give the same jobs."""

@@ -21,6 +21,7 @@ from reindrive.generate.model import ChosenModel, require_reward
 from reindrive.generate.records import Record, label_record, scenario_record
 from reindrive.generate.sampling import Sampler
 from reindrive.generate.surround import AnyModelConfig, ChosenSurround, draw
+from reindrive.generators.wan import require_conditions
 from reindrive.reward.judge import Judge, find_judge
 from reindrive.reward.pairwise import PairwiseReward, RewardConfig
 from reindrive.scene import Clip
@@ -130,6 +131,7 @@ class _WanVideos:
     def __init__(self, config: GenerateConfig) -> None:
         config.refuse_surround_options()
         self.config, self.model = config, ChosenModel.of(config)
+        require_conditions(self.model.source, config.reconstruction)
         if config.best_of > 1:
             require_reward(config.judge or self.model.judge, config.units)
         self.cases = config.at_size(_whole_clip(self.model.clip, config.frames))
@@ -155,13 +157,10 @@ class _SurroundVideos:
     """A scenario's cameras are one job."""
 
     def __init__(self, config: GenerateConfig) -> None:
-        config.refuse(["best_of", "judge", "units", "completion"], "Wan-VACE")
+        config.refuse(["best_of", "judge", "units", "completion", "reconstruction", "depth"], "Wan-VACE")
         model = ChosenSurround.of(config)
-        self.config, self.model = (
-            config,
-            replace(model, clip=replace(model.clip, frames=config.frames or model.clip.frames)),
-        )
-        self.settings = self.model.settings
+        self.model = replace(model, clip=replace(model.clip, frames=config.frames or model.clip.frames))
+        self.config, self.settings = config, self.model.settings
 
     def plan(self) -> list[Family]:
         families = self.model.plan(self.config.at_size(self.model.clip), self.config.prompt)
@@ -213,5 +212,6 @@ def _settings(config: GenerateConfig, model: ChosenModel, whole: Clip) -> dict[s
         "frames": whole.frames,
         "solver_steps": model.solver_steps,
         "completion": completion_digest(config.completion),
+        "reconstruction": config.gaussians_digest(),
         "best_of": config.best_of,
     } | judged

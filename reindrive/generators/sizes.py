@@ -9,6 +9,7 @@ from diffusers import AutoencoderKLWan, WanVACETransformer3DModel
 from transformers import UMT5Config, UMT5EncoderModel
 
 from reindrive.config.errors import UserError, loading_model
+from reindrive.generators.difference import base_of
 from reindrive.generators.lora import TARGETS, LoraSize
 from reindrive.scene import Clip
 
@@ -30,6 +31,7 @@ class ModelSizes:
 
     @staticmethod
     def of(source: str) -> "ModelSizes":
+        source = base_of(source)
         with loading_model(source):
             settings = WanVACETransformer3DModel.load_config(source, subfolder="transformer")
             vae = AutoencoderKLWan.load_config(source, subfolder="vae")

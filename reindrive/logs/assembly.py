@@ -56,6 +56,8 @@ class Recording:
     """Rising. Each frame takes the image nearest in time."""
     world_from_ego: Array | None = None
     """At each exposure; by default the frame's."""
+    depths: Sequence[Path] = ()
+    """A depth map for each of the files, or none."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -97,6 +99,7 @@ class Log:
             image=FileImages(
                 {name: _checked_files(c, shown[name]) for name, c in cameras.items()},
                 {name: c.lens for name, c in cameras.items() if c.lens.distorts},
+                {name: [c.depths[row] for row in shown[name]] for name, c in cameras.items() if c.depths},
             ),
             map_lines=tuple(_float32(line - origin) for line in self.map_lines if len(line) > 1),
             ego_from_exposure={

@@ -57,16 +57,16 @@ def open_found(found: Found, partial: bool, coloured: bool = True) -> Scene:
     return scene if sweeps is None or "lidar" in scene.missing else fuse(scene, sweeps, coloured)
 
 
-def count_frames(source: str) -> int:
+def count_frames(source: str, needs_lidar: bool = True) -> int:
     """The length of one of `expand_sources`, without fusing its points. It refuses what `open_scene` would."""
     if source.startswith(SYNTHETIC):
         return FRAMES
     found = _one_scene(source)
     if isinstance(found, Path):
-        _require_sensors(found, read_manifest(found, "scene").get("missing", {}))
+        _require_sensors(found, read_manifest(found, "scene").get("missing", {}), needs_lidar)
         return stored_frames(found)
     scene = found.read()[0]
-    _require_sensors(found, scene.missing)
+    _require_sensors(found, scene.missing, needs_lidar)
     return scene.frames
 
 
@@ -112,11 +112,15 @@ def find_scenes(sources: Iterable[str | Path], problems: Problems) -> list[Found
     return list(dict.fromkeys(found))
 
 
-def _require_sensors(found: Found, missing: dict[str, str]) -> None:
+def _require_sensors(found: Found, missing: dict[str, str], needs_lidar: bool = True) -> None:
+    if not needs_lidar and "images" not in missing:
+        return
     if lacking := [name for key, name in (("images", "camera images"), ("lidar", "LiDAR points")) if key in missing]:
         raise UserError(
             f"{place_of(found)} has no {' and no '.join(lacking)}, and this command renders LiDAR points in the "
             "colours of the images. Give a log that has both; `reindrive inspect` shows what this one holds."
+            + " Images alone give new viewpoints with --config freegen."
+            * ("images" not in missing)
         )
 
 

@@ -125,6 +125,8 @@ class FileImages:
     files: dict[str, list[ImageFile]]
     lenses: dict[str, Lens] = field(default_factory=dict)
     """Of the cameras whose images need straightening."""
+    depths: dict[str, list[Path]] = field(default_factory=dict)
+    """Of the cameras that have a depth map, as .npy, for each image."""
 
     def __call__(self, camera: str, frame: int) -> Tensor:
         with opened_image(self.files[camera][frame]) as file:

@@ -1,5 +1,6 @@
 """A scene on disk: `scene.json`, `tensors.safetensors` and `images/`."""
 
+import shutil
 from contextlib import AbstractContextManager
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -59,7 +60,7 @@ def save_scene(scene: Scene, folder: Path, log_digest: str | None = None) -> Non
                 for name in scene.cameras
             },
         }
-        write_manifest(new, "scene", manifest)
+        write_manifest(new, "scene", manifest | {"depths": _save_depths(scene, new / "depth")})
 
 
 def load_scene(folder: Path) -> Scene:
@@ -83,6 +84,7 @@ def load_scene(folder: Path) -> Scene:
             image=FileImages(
                 {name: [folder / "images" / file for file in files] for name, files in manifest["images"].items()},
                 {name: Lens(**lens) for name, lens in manifest.get("lenses", {}).items()},
+                {name: [folder / "depth" / f for f in files] for name, files in manifest.get("depths", {}).items()},
             ),
             static=Points(**stored(Points, "static.")),
             map_lines=tuple(tensors[f"map_lines.{index}"] for index in range(manifest["map_lines"])),
@@ -105,6 +107,16 @@ def _reading(folder: Path) -> AbstractContextManager[None]:
 
 def _tensors(owner: object, prefix: str) -> dict[str, Tensor]:
     return {prefix + name: value for name, value in vars(owner).items() if isinstance(value, Tensor)}
+
+
+def _save_depths(scene: Scene, folder: Path) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for camera, files in (scene.image.depths if isinstance(scene.image, FileImages) else {}).items():
+        folder.mkdir(exist_ok=True)
+        names[camera] = [f"{list(scene.cameras).index(camera)}-{frame:06d}.npy" for frame in range(len(files))]
+        for file, name in zip(files, names[camera], strict=True):
+            shutil.copyfile(file, folder / name)
+    return names
 
 
 def _save_image(scene: Scene, camera: str, frame: int, folder: Path) -> str:

@@ -25,8 +25,9 @@ from reindrive.logs.assembly import (
     numbered_files,
     rigid,
 )
+from reindrive.logs.plain.depth import with_depth_maps
 
-ENTRIES = ("poses.csv", "cameras.csv", "boxes.csv", "lines.csv", "images", "lidar")
+ENTRIES = ("poses.csv", "cameras.csv", "boxes.csv", "lines.csv", "images", "lidar", "depth")
 POSITION, QUATERNION, ANGLES = ("x", "y", "z"), ("qw", "qx", "qy", "qz"), ("roll_rad", "pitch_rad", "yaw_rad")
 SIZE, DISTORTION = ("length", "width", "height"), ("k1", "k2", "p1", "p2", "k3")
 MAX_FRAME_GAP_S = 10
@@ -49,6 +50,7 @@ def read(log: Path) -> Log:
     if not swept and (stray := next(entry["lidar"].glob("[!.]*"), None)):
         raise UserError(f"{stray} is not a sweep of any frame in poses.csv; name sweeps FRAME.npy or FRAME.bin.")
     cameras = _cameras(entry["cameras.csv"], entry["images"], list(poses), times_s)
+    cameras = with_depth_maps(cameras, entry["depth"], list(poses))
     unlisted = sorted(folder.name for folder in entry["images"].glob("[!.]*/") if folder.name.lower() not in cameras)
     return Log(
         times_s=times_s,
