@@ -107,7 +107,9 @@ class SurroundSubject:
         self.models = {"Model": chosen}
         if config.baseline:
             self.models["Baseline"] = replace(ChosenSurround.of(config, config.baseline), clip=chosen.clip)
-        self.details = dict.fromkeys(["adapter", "completion", "reconstruction", "depth"]) | {"guidance": chosen.guidance}
+        self.details = dict.fromkeys(["adapter", "completion", "reconstruction", "depth"]) | {
+            "guidance": chosen.guidance
+        }
 
     def plan(self) -> list[Family]:
         """Each model checks the scenarios for itself, and they give the same jobs."""

@@ -75,6 +75,7 @@ def read(log: Path) -> Log:
         sweep_count=len(frames) if sweeps else 0,
         sweeps=lambda: ((frame, _sweep(sweeps[stamp])) for frame, stamp in enumerate(frames) if sweeps),
         map_lines=[line for path in sorted(log.glob("map/log_map_archive_*.json")) for line in _painted_lines(path)],
+        map_areas=_areas(log),
         missing=missing,
         number_tracks=True,
     )
@@ -151,3 +152,18 @@ def _painted_lines(path: Path) -> list[Array]:
                     line = tuple((point["x"], point["y"], point["z"]) for point in lane[f"{side}_lane_boundary"])
                     lines[min(line, line[::-1])] = np.array(line)
     return list(lines.values())
+
+
+def _areas(log: Path) -> dict[str, list[Array]]:
+    outlines: dict[str, list[list[dict[str, float]]]] = {"road": [], "crossing": []}
+    for path in sorted(log.glob("map/log_map_archive_*.json")):
+        with reading(path, RESTORE):
+            layers = json.loads(path.read_bytes())
+            outlines["road"] += [area["area_boundary"] for area in layers.get("drivable_areas", {}).values()]
+            # A crossing is two edges that run the same way.
+            outlines["crossing"] += [
+                c["edge1"] + c["edge2"][::-1] for c in layers.get("pedestrian_crossings", {}).values()
+            ]
+    return {
+        kind: [np.array([(p["x"], p["y"], p["z"]) for p in own]) for own in found] for kind, found in outlines.items()
+    }

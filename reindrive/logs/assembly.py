@@ -3,6 +3,7 @@
 Readers work in float64 and the log's own world, whose coordinates can run to millions of metres.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -71,6 +72,8 @@ class Log:
     sweeps: Callable[[], Sweeps]
     """Reads, one at a time, each swept frame and its points [N, 3] in the ego frame."""
     map_lines: Sequence[Array] = ()
+    map_areas: dict[str, list[Array]] = field(default_factory=dict)
+    description: str = ""
     missing: dict[str, str] = field(default_factory=dict)
     number_tracks: bool = False
     """Give actors short ids in order of appearance, and keep the log's as `log_id`."""
@@ -102,6 +105,11 @@ class Log:
                 {name: [c.depths[row] for row in shown[name]] for name, c in cameras.items() if c.depths},
             ),
             map_lines=tuple(_float32(line - origin) for line in self.map_lines if len(line) > 1),
+            map_areas={
+                kind: tuple(_float32(area - origin) for area in areas if len(area) > 2)
+                for kind, areas in self.map_areas.items()
+            },
+            description=self.description,
             ego_from_exposure={
                 name: _float32(ego_from_world @ c.world_from_ego[shown[name]])
                 for name, c in cameras.items()
@@ -141,6 +149,12 @@ class Log:
                     )
                 )
         return tuple(actors)
+
+
+def weather_in(text: str) -> str:
+    """The time of day and the weather that a data set's own words name, as in `Night. Rain.`; empty for a fair day."""
+    named = re.findall(r"[a-z]+", text.lower())
+    return " ".join(f"{word.capitalize()}." for word in ("dusk", "night", "rain", "snow", "fog") if word in named)
 
 
 def rigid(rotation: Rotation, translation: ArrayLike) -> Array:

@@ -23,6 +23,7 @@ from reindrive.scene.labels import BOX_EDGES, area, inside_image, projected_edge
 
 CLASSES = ("car", "van", "truck", "bus", "pedestrian", "cyclist", "motorcycle", "bicycle", "cone", "other")
 MARKS = ("road", "crossing", "line", "road edge", "box front", "box back", "box side")
+AREAS = ("road", "island", "crossing")
 MARK_COLOURS = ((90, 90, 90), (200, 160, 60), (255, 255, 255), (255, 0, 255), (255, 0, 0), (0, 255, 0), (0, 200, 255))
 MARK_PLANE, LIDAR_PLANE, PLANES = 10, 11, 12
 FAR_M = 120.0
@@ -179,14 +180,16 @@ def _draw_map(sheets: _Sheets, scene: Scene, camera_from_world: Array) -> None:
         camera = sheets.camera
         return points[..., :2] / points[..., 2:] * (camera.fx, camera.fy) + (camera.cx, camera.cy)
 
-    roads, crossings = (seen(scene.map_areas.get(kind, ())) for kind in MARKS[:2])
-    for mark, polygons in enumerate((roads, crossings)):
-        for polygon in polygons:
-            sheets.fill(MARK_PLANE + mark, pixels(_in_front(_closed(polygon)).reshape(-1, 3)))
-    for mark, lines in ((2, seen(scene.map_lines)), (3, list(map(_closed, roads)))):
-        for line in lines:
-            for ends in pixels(_in_front(line)):
-                sheets.line(MARK_PLANE + mark, ends)
+    areas = [(kind, _closed(area)) for kind in AREAS for area in seen(scene.map_areas.get(kind, ()))]
+    # Largest first, so that an island cuts its road, and a road within that island is drawn again.
+    for kind, outline in sorted(areas, key=lambda entry: -np.linalg.norm(np.ptp(entry[1], axis=0))):
+        sheets.fill(MARK_PLANE + (kind == "crossing"), pixels(_in_front(outline).reshape(-1, 3)), int(kind != "island"))
+    size = (sheets.camera.width, sheets.camera.height)
+    for mark, lines in ((2, seen(scene.map_lines)), (3, [outline for kind, outline in areas if kind != "crossing"])):
+        segments = np.concatenate([np.zeros((0, 2, 3)), *map(_in_front, lines)])
+        ends = pixels(segments[segments[..., 2].min(1) < FAR_M])
+        for segment in ends[((ends.max(1) >= 0) & (ends.min(1) < size)).all(1)]:
+            sheets.line(MARK_PLANE + mark, segment)
 
 
 def _closed(polygon: Array) -> Array:

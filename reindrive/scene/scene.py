@@ -152,7 +152,7 @@ class Scene:
     map_lines: tuple[Tensor, ...] = ()
     """Painted lines and road edges, as polylines [N, 3] in the world frame."""
     map_areas: dict[str, tuple[Tensor, ...]] = field(default_factory=dict)
-    """Polygons [N, 3] in the world frame, under `road` and `crossing`."""
+    """Polygons [N, 3] in the world frame, under `road`, `island` (a hole in a road) and `crossing`."""
     description: str = ""
     """The time of day and the weather in words, where the log tells them."""
     ego_from_exposure: dict[str, Tensor] = field(default_factory=dict)

@@ -19,6 +19,7 @@ from reindrive.logs.assembly import (
     moved,
     nearest,
     ranked,
+    weather_in,
 )
 from reindrive.logs.nuscenes.tables import Capture, SceneTables, scene_names, scene_tables
 
@@ -61,6 +62,7 @@ def read(path: Path) -> Log:
     if not (frames := sweeps or (found["camera", names[0]] if names else [])):
         raise UserError(f"none of the images and sweeps of {path.name} is in {root}; unpack their archives there.")
     world_from_ego = _ego_poses(frames)
+    lines, areas = _map(_map_file(root, tables), world_from_ego)
     return Log(
         times_s=_seconds(frames),
         world_from_ego=world_from_ego,
@@ -71,7 +73,9 @@ def read(path: Path) -> Log:
         ],
         sweep_count=len(sweeps),
         sweeps=lambda: ((frame, _sweep(root, capture)) for frame, capture in enumerate(sweeps)),
-        map_lines=_dividers(_map_file(root, tables), world_from_ego),
+        map_lines=lines,
+        map_areas=areas,
+        description=weather_in(tables.description),
         missing=_missing(tables, sum(map(len, found.values()))),
         number_tracks=True,
     )
@@ -123,15 +127,28 @@ def _map_file(root: Path, tables: SceneTables) -> Path:
     return root / "maps" / "expansion" / f"{tables.location}.json"
 
 
-def _dividers(path: Path, world_from_ego: Array) -> list[Array]:
-    """The city's lane and road dividers near the route. The map is flat, as the ego's poses are."""
+def _map(path: Path, world_from_ego: Array) -> tuple[list[Array], dict[str, list[Array]]]:
+    """The city's lane and road dividers near the route, and its areas. The map is flat, as the ego's poses are."""
     if not path.is_file():
-        return []
+        return [], {}
     with reading(path, RESTORE):
         layers = json.loads(path.read_bytes())
         nodes = {node["token"]: (node["x"], node["y"], 0.0) for node in layers["node"]}
         tokens = {line["token"]: line["node_tokens"] for line in layers["line"]}
-        dividers = [tokens[divider["line_token"]] for divider in layers["lane_divider"] + layers["road_divider"]]
-        lines = [np.array([nodes[token] for token in divider]) for divider in dividers if divider]
-    route = KDTree(world_from_ego[:, :3, 3])
-    return [line for line in lines if route.query(line)[0].min() < MAP_REACH_M]
+        polygons = {polygon["token"]: polygon for polygon in layers.get("polygon", ())}
+        roads = [polygons[token] for area in layers.get("drivable_area", ()) for token in area["polygon_tokens"]]
+        outlines = {
+            "line": [tokens[divider["line_token"]] for divider in layers["lane_divider"] + layers["road_divider"]],
+            "road": [road["exterior_node_tokens"] for road in roads],
+            "island": [hole["node_tokens"] for road in roads for hole in road["holes"]],
+            "crossing": [polygons[c["polygon_token"]]["exterior_node_tokens"] for c in layers.get("ped_crossing", ())],
+        }
+        shapes = {kind: [np.array([nodes[n] for n in own]) for own in found if own] for kind, found in outlines.items()}
+    route, places = KDTree(world_from_ego[:, :3, 3]), world_from_ego[:, :2, 3]
+    lines = [line for line in shapes.pop("line") if route.query(line)[0].min() < MAP_REACH_M]
+    # An area counts by its bounds, since the route may lie deep within it.
+    low, high = places.min(0) - MAP_REACH_M, places.max(0) + MAP_REACH_M
+    return lines, {
+        kind: [area for area in areas if (area[:, :2].max(0) > low).all() and (area[:, :2].min(0) < high).all()]
+        for kind, areas in shapes.items()
+    }

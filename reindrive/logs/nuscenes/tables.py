@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import lru_cache
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,6 +51,7 @@ class Annotation(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class SceneTables:
     location: str
+    description: str
     captures: dict[tuple[str, str], list[Capture]] = field(default_factory=dict)
     """By modality and channel."""
     annotations: list[Annotation] = field(default_factory=list)
@@ -81,7 +82,10 @@ def _joined(folder: Path, version: object) -> dict[str, bytes]:
     """The full tables are gigabytes of JSON, so they are parsed once, and kept as bytes that forked workers share."""
     locations = _table(folder, "log", "location")
     rows = _table(folder, "scene", "name", "log_token", "first_sample_token", "last_sample_token")
-    scenes = {token: SceneTables(locations.get(log, "")) for token, (_, log, _, _) in rows.items()}
+    described = _table(folder, "scene", "description", optional=True)
+    scenes = {
+        token: SceneTables(locations.get(log, ""), described[token] or "") for token, (_, log, _, _) in rows.items()
+    }
     samples = _table(folder, "sample", "scene_token", "timestamp", "prev", "next")
     for token, (_, _, first, last) in rows.items():
         scenes[token].resolves("scene.first_sample_token", first, samples)
@@ -102,9 +106,9 @@ def _joined(folder: Path, version: object) -> dict[str, bytes]:
     return {name: pickle.dumps(scene) for name, scene in zip(names, scenes.values(), strict=True)}
 
 
-def _table(folder: Path, name: str, *columns: str) -> dict[str, Any]:
+def _table(folder: Path, name: str, *columns: str, optional: bool = False) -> dict[str, Any]:
     """The named columns of each row, by token. The others are dropped while parsing, to save memory."""
-    pick, path = itemgetter(*columns), folder / f"{name}.json"
+    pick, path = (methodcaller("get", *columns) if optional else itemgetter(*columns)), folder / f"{name}.json"
     with reading(path, RESTORE, TypeError):
         text = path.read_text("utf-8-sig")
         return dict(json.loads(text, object_hook=lambda row: (row["token"], pick(row)) if "token" in row else None))

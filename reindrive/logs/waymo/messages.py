@@ -8,7 +8,9 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 SCHEMA = {
     "Frame": "context 1 Context, timestamp_micros 2 int64, pose 3 Transform, images 4 [Image], lasers 5 [Laser], "
     "laser_labels 6 [Label], map_features 10 [MapFeature], map_pose_offset 11 Point",
-    "Context": "name 1 bytes, camera_calibrations 2 [CameraCalibration], laser_calibrations 3 [LaserCalibration]",
+    "Context": "name 1 bytes, camera_calibrations 2 [CameraCalibration], laser_calibrations 3 [LaserCalibration], "
+    "stats 4 Stats",
+    "Stats": "time_of_day 2 bytes, weather 4 bytes",
     "CameraCalibration": "name 1 int32, intrinsic 2 [double], extrinsic 3 Transform, width 4 int32, height 5 int32",
     "LaserCalibration": "name 1 int32, beam_inclinations 2 [double], beam_inclination_min 3 double, "
     "beam_inclination_max 4 double, extrinsic 5 Transform",
@@ -21,7 +23,8 @@ SCHEMA = {
     "Shape": "dims 1 [int32]",
     "Label": "box 1 Box, type 3 int32, id 4 bytes, camera_synced_box 12 Box",
     "Box": "x 1 double, y 2 double, z 3 double, width 4 double, length 5 double, height 6 double, heading 7 double",
-    "MapFeature": "road_line 4 Line, road_edge 5 Line",
+    "MapFeature": "road_line 4 Line, road_edge 5 Line, crosswalk 8 Area",
+    "Area": "polygon 1 [Point]",
     "Line": "polyline 2 [Point]",
     "Point": "x 1 double, y 2 double, z 3 double",
     "Scenario": "tracks 2 [Track], sdc_track_index 6 int32, map_features 8 [MapFeature]",

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from scipy.spatial import KDTree
 
 from reindrive.config.errors import UserError, reading
 from reindrive.geometry.camera import Lens
-from reindrive.logs.assembly import RESTORE, Array, Log, Sweeps
+from reindrive.logs.assembly import RESTORE, Array, Log, Sweeps, weather_in
 from reindrive.logs.waymo.messages import Frame, Matrix
 from reindrive.logs.waymo.range_images import TOP, Laser
 from reindrive.logs.waymo.records import HEADER, read_records
@@ -40,7 +41,7 @@ def files(path: Path) -> list[Path]:
 
 def read(path: Path) -> Log:
     segment, names, swept = Segment(), set(), 0
-    lines: list[Array] = []
+    lines, crossings, weather = list[Array](), list[Array](), ""
     map_offsets = {}
     for offset, payload, frame in _frames(path):
         stamp = frame.timestamp_micros
@@ -60,14 +61,16 @@ def read(path: Path) -> Log:
                 segment.images[image.name][stamp] = file, matrix(image.pose.transform or frame.pose.transform)
         segment.boxes[stamp] = [_box(label) for label in frame.laser_labels]
         swept += any(laser.ri_return1.range_image_compressed for laser in frame.lasers)
-        lines = lines or _lines(frame)
+        lines, crossings = lines or _lines(frame), crossings or _crossings(frame)
+        weather = weather_in(b" ".join([frame.context.stats.time_of_day, frame.context.stats.weather]).decode())
         map_offsets[stamp] = _xyz(frame.map_pose_offset)
-    if lines:
+    if lines or crossings:
         # Poses drift against the map, so each vertex takes the correction of the frame that passed nearest.
         offsets = np.array(list(map_offsets.values()))
         route = KDTree(np.array([segment.world_from_ego[stamp][:3, 3] for stamp in map_offsets]) + offsets)
-        lines = [line - offsets[route.query(line)[1]] for line in lines]
-    return segment.log(swept, lambda: _sweeps(path), lines)
+        lines, crossings = ([line - offsets[route.query(line)[1]] for line in own] for own in (lines, crossings))
+    log = segment.log(swept, lambda: _sweeps(path), lines)
+    return replace(log, map_areas={"crossing": crossings}, description=weather)
 
 
 def _frames(path: Path) -> Iterator[tuple[int, bytes, Any]]:
@@ -89,6 +92,11 @@ def _box(label: Any) -> Box:
 def _lines(frame: Any) -> list[Array]:
     lines = (feature.road_line.polyline or feature.road_edge.polyline for feature in frame.map_features)
     return [np.array([_xyz(point) for point in line]) for line in lines if line]
+
+
+def _crossings(frame: Any) -> list[Array]:
+    polygons = (feature.crosswalk.polygon for feature in frame.map_features)
+    return [np.array([_xyz(point) for point in polygon]) for polygon in polygons if polygon]
 
 
 def _sweeps(path: Path) -> Sweeps:
