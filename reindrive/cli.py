@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from reindrive import __version__
+from reindrive.config.startup import importing
 
 
 class Command(NamedTuple):
@@ -33,9 +34,12 @@ COMMANDS = {
     "audit": Command("scoring.audit:audit", "measure a judge on damaged copies of real vehicles", "scoring.audit:show"),
     "evaluate": Command("evaluate.evaluate:evaluate", "measure a model or adapter", "evaluate.evaluate:show"),
     "completion": Command("completion.train:train", "train vehicle completion on meshes"),
+    "reconstruction": Command("reconstruction.train:train", "train the network that turns images into Gaussians"),
+    "cotrain": Command("cotrain.train:train", "train a reconstruction and a generator on each other's views"),
     "traffic": Command("traffic.train:train", "train the model that turns sentences into traffic"),
     "bench": Command("bench.suite:bench", "time each stage beside its baseline", "bench.suite:show"),
     "nano": Command("nano.train:train", "retrain the bundled small model and its judge"),
+    "nano-surround": Command("nano.surround.train:train", "retrain the bundled surround-view models"),
 }
 
 
@@ -48,8 +52,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         choices.add_parser(name, help=command.summary)
     name = parser.parse_args(arguments[:1]).name
 
-    from reindrive.config.command import run_command
-
     function, _, show = COMMANDS[name]
-    shown = pkgutil.resolve_name(f"reindrive.{show}") if show else None
-    return run_command(name, pkgutil.resolve_name(f"reindrive.{function}"), arguments[1:], shown)
+    with importing():
+        from reindrive.config.command import run_command
+
+        called = pkgutil.resolve_name(f"reindrive.{function}")
+        shown = pkgutil.resolve_name(f"reindrive.{show}") if show else None
+    return run_command(name, called, arguments[1:], shown)

@@ -14,6 +14,7 @@ from rich.table import Table
 
 from reindrive.bench import networks
 from reindrive.bench.arithmetic import teraflop_per_group
+from reindrive.bench.gaussians import render_cloud
 from reindrive.bench.quality import Race, time_to_quality
 from reindrive.bench.scenes import LogSize, fuse_and_render
 from reindrive.bench.sides import Side, Size
@@ -25,7 +26,7 @@ from reindrive.config.errors import UserError, require_at_least, unknown
 from reindrive.config.files import find_config
 
 PARTS_OF_STEP = {"rollout": ("rollout", "decode"), "reward": ("reward",), "update": ("update",)}
-BY_DEFAULT = ("forward", *PARTS_OF_STEP, "step", "sft", "triplets", "render")
+BY_DEFAULT = ("forward", *PARTS_OF_STEP, "step", "sft", "triplets", "render", "gaussians")
 NAMES = (*BY_DEFAULT, "arithmetic", "time-to-quality")
 
 
@@ -76,6 +77,8 @@ def bench(config: BenchConfig) -> dict[str, Any]:
             say("Timing render")
             fused, rendered, plain = fuse_and_render(config.log, config.baseline)
             report["results"] += [_result("fuse", fused), _result(name, rendered, plain)]
+        elif name == "gaussians":
+            report["results"].append(_result(name, render_cloud(config.repeats)))
         elif name in PARTS_OF_STEP:
             report["results"].append(_result(name, *(t.only(*PARTS_OF_STEP[name]) for t in both(networks.step))))
         else:
@@ -124,7 +127,7 @@ def _checked_names(config: BenchConfig) -> list[str]:
         config.size == "paper"
         and config.device == "auto"
         and config.torch_device.type == "cpu"
-        and set(names) - {"arithmetic", "render"}
+        and set(names) - {"arithmetic", "render", "gaussians"}
     ):
         raise UserError("--size paper would take days without a GPU; use --size nano, or `reindrive bench arithmetic`.")
     return names

@@ -13,6 +13,7 @@ from reindrive.bench.arithmetic import calls_per_group
 from reindrive.bench.baseline import StockWanVace
 from reindrive.bench.scenes import plain_frame
 from reindrive.bench.sides import Side
+from reindrive.bench.suite import BY_DEFAULT
 from reindrive.config.compute import Compute
 from reindrive.config.seeds import seeded
 from reindrive.generators.base import sample_latents
@@ -47,11 +48,11 @@ def test_every_benchmark_runs_the_paper_sizes_code_and_says_what_it_scaled(cli, 
     shrunk(monkeypatch, 3, clip=Clip(5, 144, 176), group=4, solver_steps=3, architecture=judge)
     report = json.loads(cli("bench", "--size", "paper", "--device", "cpu", "--json", *SMALL_LOG.split()).out)
     results = {result["name"]: result for result in report["results"]}
-    assert set(results) == {"forward", "rollout", "reward", "update", "step", "sft", "triplets", "fuse", "render"}
+    assert set(results) == {*BY_DEFAULT, "fuse"}
     for name, result in results.items():
         assert result["seconds"] > 0 and result["peak_memory_mb"] > 0
         assert sum(result["phases"].values()) == pytest.approx(1, abs=0.01)
-        assert name == "fuse" or result["speedup"] == result["baseline_seconds"] / result["seconds"]
+        assert name in ("fuse", "gaussians") or result["speedup"] == result["baseline_seconds"] / result["seconds"]
     assert results["step"]["baseline_scaled_from"] == "2 of 4 samples and 2 of 3 trained timesteps"
     assert "scaled_from" not in results["step"]
     assert "rollout/encoder" in results["step"]["baseline_phases"] and "update/backward" in results["step"]["phases"]
