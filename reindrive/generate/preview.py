@@ -8,6 +8,7 @@ from reindrive.config.console import progress, say
 from reindrive.config.errors import UserError
 from reindrive.data_builders.cases import CaseConfig, plan_cases, stream_cases
 from reindrive.generate.folder import holds_generated
+from reindrive.generate.layouts import preview_layouts
 from reindrive.media import write_video
 
 
@@ -19,6 +20,8 @@ class PreviewConfig(CaseConfig):
     """The folder for the videos."""
     lossless: bool = True
     """Keep every pixel exact. VLC and mpv play this; for a browser or QuickTime, set it to false."""
+    layout: bool = False
+    """Write what a surround-view model is given: all cameras' layouts, and below them the same over the images."""
 
 
 def preview(config: PreviewConfig) -> dict[str, Any]:
@@ -26,6 +29,10 @@ def preview(config: PreviewConfig) -> dict[str, Any]:
     folder = Path(config.output).expanduser()
     if holds_generated(folder):
         raise UserError(f"{folder} holds generated videos, which previews would replace; choose another --output.")
+    if config.layout:
+        if config.reconstruction:
+            raise UserError("layout and reconstruction are the conditions of different models; leave out one.")
+        return {"videos": preview_layouts(config, folder, config.lossless)}
     paths = {plan: folder / f"{plan.scenario.name}.mp4" for plan in plan_cases(config)}
     inputs = {plan.scenario.condition for plan in paths}
     if own := [path for path in paths.values() if str(path.resolve()) in inputs]:

@@ -18,11 +18,13 @@ from reindrive.generators.difference import add_difference, base_of, guides_of_d
 from reindrive.generators.guides import KEY, PER_GUIDE, Guides, guide_count, require_kind, with_geometry
 from reindrive.generators.kernels import TEXT_TOKENS, accelerate_blocks
 from reindrive.generators.pixels import to_signal, to_videos, use_channels_last
+from reindrive.generators.surround.card import refuse_surround
 from reindrive.render import Condition
 
 
 def find_model(name: str) -> str:
     """The folder or hub id of a model: a bundled name, a pipeline folder, an `sft` run's folder or a hub id."""
+    refuse_surround(name)
     source = find_weights(name, "models")
     for folder in (Path(source), Path(source) / "model"):
         if (folder / "model_index.json").is_file() or is_difference(folder):
