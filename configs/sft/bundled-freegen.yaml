@@ -1,5 +1,5 @@
 # The second stage of the bundled freegen; see docs/camera-only.md.
-scenes: [synthetic:12000-12299]
+scenes: [synthetic:12000-12399]
 model: nano
 reconstruction: runs/bundled/reconstruction
 depth: files,lidar

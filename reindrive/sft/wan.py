@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from reindrive.config.console import say
-from reindrive.config.errors import Problems, require_at_least
+from reindrive.config.errors import Problems, UserError, require_at_least
 from reindrive.config.files import digest_of, require_space
 from reindrive.config.seeds import digest
 from reindrive.data_builders.clips import ClipSampling, usable_sources

@@ -1,0 +1,11 @@
+# The last stage of the bundled weights; see docs/camera-only.md.
+scenes: [synthetic:12000-12399]
+reconstruction: runs/bundled/reconstruction
+model: runs/bundled/sft
+depth: files,lidar
+steps: 300
+batch: 8
+micro_batch: 8
+compile: false
+cache: runs/bundled/latents
+output: runs/bundled/cotrain
