@@ -18,7 +18,7 @@ from reindrive.reconstruction.network import Reconstructor, find_reconstruction
 from reindrive.reconstruction.takes import device_here
 from reindrive.reconstruction.views import COVERED, Views, neighbours, poses_of, source_shots, to_bytes
 from reindrive.render import Condition, Rendering
-from reindrive.render.gaussians import MIN_OPACITY, Splats, Viewpoints
+from reindrive.render.gaussians import Splats, Viewpoints
 from reindrive.render.points import NOBODY
 from reindrive.render.silhouettes import visible_extents
 from reindrive.scene import Points, Scene, Shot
@@ -27,6 +27,8 @@ from reindrive.scene.labels import Labels
 from reindrive.scene.scenarios import Scenario
 from reindrive.scene.selection import EGO
 
+MIN_OPACITY = 0.05
+"""A fainter pixel has no depth to tell."""
 HALF_NEAR_M = 10.0
 """The depth that a model is told as 0.5, between 1 at the lens and 0 at the horizon."""
 PIXELS_AT_ONCE = {"cpu": 50_000}

@@ -26,6 +26,9 @@ PARTS = (3, 4, 3, 1, 3)
 """What describes a Gaussian: offset, rotation, scale, opacity and colour."""
 MAX_OPACITY = 0.99
 """The rasterisers drop the Gaussian that would close a pixel, which is then at most 1% of it."""
+DEPTH_FREEDOM = (0.05, 2.0)
+"""How far the logarithm of a measured and of a guessed depth may change. Driving ahead shows no error in the depth of a
+lane line, which then bends when it is seen from the side."""
 TYPICAL_DEPTH_M = 15.0
 VOLUME_LEVEL = 2
 """The level of the U-Net that the triplane reads."""
@@ -146,7 +149,7 @@ def _inputs(views: Views, origins: Tensor, rays: Tensor) -> Tensor:
 def _on_pixels(values: Tensor, views: Views, origins: Tensor, rays: Tensor) -> Gaussians:
     """Sizes and sideways offsets count in the pixel's own width at its depth, so they hold at any resolution."""
     offset, rotation, scale, opacity, colour = values.split(PARTS, -1)
-    freedom = torch.where(views.measured, 0.2, 2.0)[..., None]
+    freedom = torch.where(views.measured, *DEPTH_FREEDOM)[..., None]
     depth_m = views.depth_m[..., None] * (freedom * offset[..., 2:].tanh()).exp()
     pixel_m = depth_m / views.intrinsics[:, :, None, None, :1]
     aside = offset[..., :1].tanh() * (rays[:, :, :1, 1:2] - rays[:, :, :1, :1])

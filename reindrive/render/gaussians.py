@@ -9,8 +9,8 @@ from torch import Tensor
 from reindrive.geometry import invert
 from reindrive.render.rasteriser import BLUR_PX2, NEAR_M, project, rasterise
 
-MIN_OPACITY = 0.01
-"""Below this, a pixel's depth fades to 0 and is not divided out."""
+MIN_NEARNESS = 1e-4
+"""A pixel's blended inverse depth, per metre. Below this, its depth fades to 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Splats:
     rgb: Tensor
     """[B, C, H, W, 3], over black."""
     depth_m: Tensor
-    """[B, C, H, W]: the mean depth of what covers the pixel, or 0."""
+    """[B, C, H, W]: the harmonic mean of what covers the pixel, or 0. A little sky would swamp a plain mean."""
     opacity: Tensor
     """[B, C, H, W]."""
 
@@ -64,15 +64,14 @@ class Splats:
 def render_gaussians(gaussians: Gaussians, viewpoints: Viewpoints) -> Splats:
     """With gsplat on a GPU where it is installed, and with the same arithmetic in torch everywhere else."""
     sums = (with_gsplat if gaussians.means.is_cuda and find_spec("gsplat") else with_torch)(gaussians, viewpoints)
-    return Splats(sums[..., :-2], sums[..., -2] / sums[..., -1].clamp(min=MIN_OPACITY), sums[..., -1])
+    return Splats(sums[..., :-2], sums[..., -1] / sums[..., -2].clamp(min=MIN_NEARNESS), sums[..., -1])
 
 
 def with_torch(gaussians: Gaussians, viewpoints: Viewpoints) -> Tensor:
-    """[B, C, H, W, 5]: the blended colour, depth and 1."""
+    """[B, C, H, W, 5]: the blended colour, inverse depth and 1."""
     size, cameras = (viewpoints.height, viewpoints.width), (invert(viewpoints.world_from_camera), viewpoints.intrinsics)
     ellipses, depth = project(gaussians.means, gaussians.rotations, gaussians.scales_m, *cameras, size)
-    colours = gaussians.colours[:, None].expand(*depth.shape, -1)
-    values = torch.cat([colours, depth[..., None], torch.ones_like(depth[..., None])], dim=-1)
+    values = torch.cat([_with_nearness(gaussians.colours, depth), torch.ones_like(depth[..., None])], dim=-1)
     opacities = gaussians.opacities[:, None] * (depth > NEAR_M)
     images = rasterise(*(part.flatten(0, 1) for part in (ellipses, opacities, depth, values)), size)
     return images.unflatten(0, depth.shape[:2])
@@ -83,16 +82,21 @@ def with_gsplat(gaussians: Gaussians, viewpoints: Viewpoints) -> Tensor:
     from gsplat import rasterization
 
     fx, fy, cx, cy = viewpoints.intrinsics.unbind(-1)
-    zero = torch.zeros_like(fx)
+    zero, camera_from_world = torch.zeros_like(fx), invert(viewpoints.world_from_camera)
+    depth = camera_from_world[:, :, 2, :3] @ gaussians.means.mT + camera_from_world[:, :, 2, 3:]
     blended, opacity, _ = rasterization(
-        *vars(gaussians).values(),
-        viewmats=invert(viewpoints.world_from_camera),
+        *vars(replace(gaussians, colours=_with_nearness(gaussians.colours, depth))).values(),
+        viewmats=camera_from_world,
         Ks=torch.stack([fx, zero, cx, zero, fy, cy, zero, zero, zero + 1], dim=-1).unflatten(-1, (3, 3)),
         width=viewpoints.width,
         height=viewpoints.height,
         near_plane=NEAR_M,
         eps2d=BLUR_PX2,
         packed=False,
-        render_mode="RGB+D",
     )
     return torch.cat([blended, opacity], dim=-1)
+
+
+def _with_nearness(colours: Tensor, depth: Tensor) -> Tensor:
+    """[B, C, N, 4]."""
+    return torch.cat([colours[:, None].expand(*depth.shape, -1), 1 / depth[..., None].clamp(min=NEAR_M)], dim=-1)

@@ -43,7 +43,7 @@ def pixel_by_pixel(gaussians, viewpoints, batch, view):
             offset = pixels - torch.tensor([u, v], dtype=torch.float64)
             alpha = (gaussians.opacities[batch, n] * (-(offset @ inverse * offset).sum(1) / 2).exp()).clamp(max=0.999)
             alpha[alpha < 1 / 255] = 0
-            value = torch.tensor([*gaussians.colours[batch, n], z, 1], dtype=torch.float64)
+            value = torch.tensor([*gaussians.colours[batch, n], 1 / z, 1], dtype=torch.float64)
             image += (light * alpha * (light * (1 - alpha) > 1e-4))[:, None] * value
             light = light * (1 - alpha)
     return image.view(height, width, 5)
