@@ -1,7 +1,7 @@
 # The bundled frozendrive model: a ControlNet for the small backbone, on clear days only.
 model: nano-sd
 surround: {method: frozendrive, clips_per_scene: 1, solver_steps: 10}
-scenes: [synthetic:12000-12439+ring]
+scenes: [synthetic:12000-12799+ring]
 clip: {frames: 5, height: 64, width: 112}
 optimizer: muon
 learning_rate: 2.0e-3

@@ -1,7 +1,7 @@
 # The bundled panacea model's video stage. It goes on from `sft --config panacea`.
 model: runs/panacea
 surround: {method: panacea, stage: video, clips_per_scene: 1}
-scenes: [synthetic:12000-12439+ring]
+scenes: [synthetic:12000-12799+ring]
 clip: {frames: 5, height: 64, width: 112}
 optimizer: muon
 learning_rate: 2.0e-3

@@ -13,6 +13,7 @@ from torch import Tensor
 from reindrive.bench.timing import Timing, timed
 from reindrive.config.command import run_command
 from reindrive.config.compute import Compute
+from reindrive.config.console import say
 from reindrive.config.errors import require_at_least
 from reindrive.config.files import WEIGHTS
 from reindrive.config.seeds import seeded
@@ -71,8 +72,9 @@ def sampling(size: str, compute: Compute, repeats: int = 1, steps: int | None = 
     twice = Layout(layout.planes[[0, 0]], layout.ego_from_pixel, layout.previous_from_ego[[0, 0]])
     request = Request(Layout.stacked([twice]), staging.rig, [PROMPT], [("bench",)])
 
-    def measured(work: Callable[[int], object]) -> Timing:
-        return timed(lambda _: work(steps), lambda _: work(1), {}, repeats, model.device.type == "cuda")
+    def measure(name: str, work: Callable[[int], object]) -> None:
+        timings[name] = timed(lambda _: work(steps), lambda _: work(1), {}, repeats, model.device.type == "cuda")
+        say(f"{name}: {timings[name].seconds:.3f} s for {steps} steps, {timings[name].peak_memory_mb:.0f} MB at most")
 
     @torch.no_grad()
     def frame(count: int, previous: Tensor | None = None) -> Tensor:
@@ -80,11 +82,13 @@ def sampling(size: str, compute: Compute, repeats: int = 1, steps: int | None = 
         model.backbone.decode(latents).cpu()
         return latents
 
-    previous = frame(1)
-    timings = {"with_previous": measured(lambda count: frame(count, previous)), "joined": measured(frame)}
+    previous, timings = frame(1), dict[str, Timing]()
+    measure("with_previous", lambda count: frame(count, previous))
+    measure("joined", frame)
     model.network.joins_views = False
-    timings["apart"] = measured(frame)
-    return timings | {"stock": measured(stock_sampler(model, layout))}
+    measure("apart", frame)
+    measure("stock", stock_sampler(model, layout))
+    return timings
 
 
 def stock_sampler(model: Surround, layout: Layout) -> Callable[..., Any]:
@@ -92,7 +96,9 @@ def stock_sampler(model: Surround, layout: Layout) -> Callable[..., Any]:
     backbone, network, dtype = model.backbone, model.network, model.compute.dtype
     network.controlnet.controlnet_cond_embedding = network.embedder
     network.unet.set_attn_processor(AttnProcessor2_0())
-    parts = (backbone.vae.to(dtype), None, None, network.unet, network.controlnet, backbone.scheduler, None, None)
+    for weight in backbone.vae.parameters():
+        weight.data = weight.data.to(dtype)
+    parts = (backbone.vae, None, None, network.unet, network.controlnet, backbone.scheduler, None, None)
     pipeline = StableDiffusionControlNetPipeline(*parts, requires_safety_checker=False)
     pipeline.set_progress_bar_config(disable=True)
 
@@ -125,4 +131,4 @@ def bench(config: SurroundBenchConfig) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    sys.exit(run_command("bench.surround", bench, show=print))
+    sys.exit(run_command("bench.surround", bench))

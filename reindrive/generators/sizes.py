@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -32,6 +33,10 @@ class ModelSizes:
     @staticmethod
     def of(source: str) -> "ModelSizes":
         source = base_of(source)
+        if (Path(source) / "unet").is_dir():
+            raise UserError(
+                f"model '{source}' is a Stable Diffusion backbone; only `sft` with --surround.method starts from one."
+            )
         with loading_model(source):
             settings = WanVACETransformer3DModel.load_config(source, subfolder="transformer")
             vae = AutoencoderKLWan.load_config(source, subfolder="vae")

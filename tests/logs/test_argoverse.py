@@ -58,6 +58,9 @@ def test_each_sweep_takes_the_nearest_ring_image_and_the_painted_lines(data, log
     lanes = json.loads(next(log.glob("map/*.json")).read_text())["lane_segments"].values()
     painted = sum(lane[f"{side}_lane_mark_type"] != "NONE" for lane in lanes for side in ("left", "right"))
     assert painted / 2 <= len(scene.map_lines) < painted
+    assert {kind: len(areas) for kind, areas in scene.map_areas.items()} == {"road": 2, "crossing": 6}
+    for corners in scene.map_areas["crossing"]:  # they go round, and make no bow tie
+        assert (corners[1] - corners[0]) @ (corners[3] - corners[2]) < 0
 
 
 @pytest.mark.parametrize("file", ["annotations", "city_SE3_egovehicle", f"sensors/lidar/{STAMPS[1]}"])

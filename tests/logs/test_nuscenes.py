@@ -103,6 +103,26 @@ def test_a_scene_whose_name_would_leave_the_output_folder_is_refused(nuscenes, c
     assert not (tmp_path / "out").exists()
 
 
+def test_the_map_expansion_gives_areas_and_the_description_the_weather(nuscenes, unfused):
+    places = {"a": (0, 0), "b": (3000, 0), "c": (0, 3000), "d": (400, 1150), "e": (410, 1150), "f": (400, 1160)}
+    places |= {"g": (20, 20), "h": (30, 20), "i": (20, 30)}
+    holes = [{"node_tokens": list(tokens)} for tokens in ("def", "ghi", "")]
+    layers = {
+        "node": [{"token": token, "x": x, "y": y} for token, (x, y) in places.items()],
+        "polygon": [{"token": token, "exterior_node_tokens": list(token), "holes": holes} for token in ("abc", "fed")],
+        "drivable_area": [{"polygon_tokens": ["abc"]}],
+        "ped_crossing": [{"polygon_token": "fed"}],
+    } | {name: [] for name in ("line", "lane_divider", "road_divider")}
+    (nuscenes / "maps/expansion").mkdir()
+    (nuscenes / "maps/expansion/town.json").write_text(json.dumps(layers))
+    table = next(nuscenes.glob("*/scene.json"))
+    table.write_text(json.dumps([row | {"description": "Night, bus"} for row in json.loads(table.read_text())]))
+    scene = unfused(nuscenes / "scene-0001")[0]
+    firsts = {kind: [area[0, :2].tolist() for area in areas] for kind, areas in scene.map_areas.items()}
+    assert firsts == {"road": [[-411, -1181]], "island": [[-11, -31]], "crossing": [[-11, -21]]}
+    assert scene.description == "Night."
+
+
 def test_the_map_expansion_gives_the_dividers_near_the_route(nuscenes, unfused):
     places = {"a": (410, 1180), "b": (400, 1150), "c": (2000, 0), "d": (2010, 0)}
     layers = {
