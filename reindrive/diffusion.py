@@ -80,6 +80,8 @@ def _fresh(scheduler: Any, steps: int, device: torch.device) -> Any:
     """Multistep schedulers remember their last call, so each solve gets its own."""
     scheduler = type(scheduler).from_config(scheduler.config)
     scheduler.set_timesteps(steps, device=device)
-    if hasattr(scheduler, "set_begin_index"):  # DDIM keeps no index
+    if hasattr(scheduler, "set_begin_index"):
         scheduler.set_begin_index(0)  # or it searches its timesteps, which waits for the GPU
+    else:  # DDIM, to which rounding gives a last timestep of -1 at some counts, such as 61
+        scheduler.timesteps = scheduler.timesteps[:steps]
     return scheduler

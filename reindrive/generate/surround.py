@@ -9,7 +9,7 @@ from torch import Tensor
 
 from reindrive.config.command import several
 from reindrive.config.compute import Compute
-from reindrive.config.errors import Problems, UserError, require_at_least
+from reindrive.config.errors import Problems, UserError
 from reindrive.config.files import digest_of
 from reindrive.data_builders.cases import CaseConfig
 from reindrive.data_builders.surround_cases import Family, Staging, plan_families, prompt_of
@@ -17,7 +17,7 @@ from reindrive.data_builders.surround_clips import WITHOUT_HELP, lacks_named
 from reindrive.generate.model import ModelConfig
 from reindrive.generate.surround_sampling import Keys, Request, SurroundSampler
 from reindrive.generators.surround.backbone import BackboneFiles
-from reindrive.generators.surround.card import Card, find_surround
+from reindrive.generators.surround.card import Card, find_surround, require_sampling
 from reindrive.generators.surround.model import Surround
 from reindrive.render.layout import Layout
 from reindrive.scene import Clip
@@ -25,6 +25,8 @@ from reindrive.scene.labels import Labels
 from reindrive.scene.rig import Rig
 
 MAX_JOINED_TOKENS = 2**18
+MAX_PIXELS = 2**28
+"""Of a scenario's videos together. Its layouts and depths take about 25 bytes for each."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,10 +40,6 @@ class SurroundOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class AnyModelConfig(SurroundOptions, ModelConfig):
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_at_least(1, guidance=1 if self.guidance is None else self.guidance)
-
     @property
     def is_surround(self) -> bool:
         return find_surround(self.model) is not None
@@ -88,7 +86,11 @@ class ChosenSurround:
             raise UserError(f"{folder} has no video stage, so it cannot go on from a recorded frame; train one.")
         clip = replace(card.clip, **{side: value for side, value in vars(config.clip).items() if value is not None})
         card = replace(card, without=lacks_named([*card.without, *config.without]))
-        steps, guidance = config.solver_steps or card.solver_steps, config.guidance or card.guidance
+        steps, guidance = (
+            config.solver_steps or card.solver_steps,
+            card.guidance if config.guidance is None else config.guidance,
+        )
+        require_sampling(steps, guidance)
         return ChosenSurround(folder, card, clip, steps, guidance, config.first_frame == "recorded")
 
     @property
@@ -109,7 +111,10 @@ class ChosenSurround:
         for first, *others in families:
             with problems.at(first.place):
                 files.require_prompt(first.scenario.prompt if prompt is None else prompt)
-                if (1 + len(others)) * self.clip.height * self.clip.width > MAX_JOINED_TOKENS * files.cell_px**2:
+                pixels = (1 + len(others)) * self.clip.height * self.clip.width
+                if (most := MAX_PIXELS // pixels) < self.clip.frames:
+                    raise UserError(f"its cameras fill the memory beyond {most} frames of this size; use fewer.")
+                if pixels > MAX_JOINED_TOKENS * files.cell_px**2:
                     raise UserError("its cameras have too many pixels to attend over; lower the clip's size.")
         problems.raise_any()
         return families

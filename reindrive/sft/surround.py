@@ -60,10 +60,12 @@ class SurroundRecipe:
     """Likewise."""
 
     def __post_init__(self) -> None:
-        steps = 1 if self.solver_steps is None else self.solver_steps
-        require_at_least(1, clips_per_scene=self.clips_per_scene, solver_steps=steps)
-        shares = {name: getattr(self, name) or 0 for name in ("rare_weight", "text_dropout", "guidance")}
-        require_at_least(0, **shares)
+        require_at_least(1, clips_per_scene=self.clips_per_scene)
+        require_at_least(0, rare_weight=self.rare_weight or 0)
+        if not 0 <= (self.text_dropout or 0) < 1:
+            raise UserError(
+                f"surround.text_dropout is {self.text_dropout}; use a share from 0 to under 1, such as 0.1."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,13 +2,14 @@
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
-from reindrive.config.errors import UserError, reading
+from reindrive.config.errors import UserError, reading, unknown
 from reindrive.config.files import digest_of, find_weights, portable_name, read_manifest, write_manifest
 from reindrive.scene import Clip
 
 KIND, WEIGHTS_FILE = "surround", "surround.safetensors"
+MAX_SOLVER_STEPS, MAX_GUIDANCE = 200, 30
 Method = Literal["panacea", "frozendrive"]
 Stage = Literal["image", "video", "single"]
 
@@ -30,6 +31,12 @@ class Card:
     """What its layouts never showed."""
     guidance: float = 2.0
     solver_steps: int = 25
+
+    def __post_init__(self) -> None:
+        for name, choices in (("method", get_args(Method)), ("stage", get_args(Stage))):
+            if getattr(self, name) not in choices:
+                raise ValueError(unknown(name, str(getattr(self, name)), choices))
+        require_sampling(self.solver_steps, self.guidance)
 
     @staticmethod
     def read(folder: Path) -> "Card":
@@ -57,6 +64,12 @@ class Card:
         """What a log must hold, besides its cameras."""
         wanted = ("boxes", "map", *(("lidar",) if self.method == "frozendrive" else ()))
         return tuple(name for name in wanted if name not in self.without)
+
+
+def require_sampling(solver_steps: int, guidance: float) -> None:
+    for name, value, most in (("solver_steps", solver_steps, MAX_SOLVER_STEPS), ("guidance", guidance, MAX_GUIDANCE)):
+        if not 1 <= value <= most:
+            raise UserError(f"{name} is {value:g}; use from 1 to {most}.")
 
 
 def backbone_digest(backbone: str) -> str | None:
