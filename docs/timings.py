@@ -56,7 +56,8 @@ ROWS = {
     "traffic": Row("steps on 20 captions each", 5, "--captions {captions} --steps {n} --reader_steps {n}"),
     "bench": Row("sweeps", 5, "render --baseline false --log.sweeps {n} " + SMALL_LOG),
 }
-UNTIMED = {"nano": "it runs `sft`, `triplets` and `judge` at a fixed size"}
+UNTIMED = ("nano", "nano-surround")
+"""They only run other commands, at a fixed size."""
 
 
 class Inputs:
