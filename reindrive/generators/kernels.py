@@ -9,7 +9,7 @@ from diffusers.models.transformers.transformer_wan import WanAttnProcessor
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
-from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts, noop_context_fn
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
 from reindrive.config.compute import Compute
 
@@ -95,4 +95,6 @@ def _recomputed(forward: Any, keep: bool, *inputs: Any) -> Any:
     """Attention is most of a block's arithmetic and its output is small, so it is kept where the rest is redone."""
     if not torch.is_grad_enabled():
         return forward(*inputs)
-    return checkpoint(forward, *inputs, use_reentrant=False, context_fn=_keeping_attention if keep else noop_context_fn)
+    if not keep:  # torch 2.11 cannot compile its own `noop_context_fn`
+        return checkpoint(forward, *inputs, use_reentrant=False)
+    return checkpoint(forward, *inputs, use_reentrant=False, context_fn=_keeping_attention)

@@ -23,9 +23,9 @@ from reindrive.training.settings import check_folder, record_settings
 
 # Seeds from 10000 train the models. Scenario sets use lower ones, so that RL meets only new streets.
 SFT = SftConfig(
-    scenes=("synthetic:10000-10359",),
+    scenes=("synthetic:10000-10419",),
     clips=ClipSampling(per_scene=6, variants=4),
-    steps=6000,
+    steps=4800,
     optimizer="muon",
     learning_rate=2e-3,
     warmup_steps=100,
