@@ -53,10 +53,13 @@ class Architecture:
     """Of the triplane's features."""
     layers: int = 2
     """Of deformable attention to the images and between the planes."""
+    least_px: float = 0.4
+    """The least size of a pixel's Gaussian. Points are sharpest from the recorded path, and fall apart beside it."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "widths", tuple(self.widths))
-        require_at_least(1, **{name: value for name, value in vars(self).items() if name != "widths"})
+        require_at_least(1, **{name: value for name, value in vars(self).items() if name not in ("widths", "least_px")})
+        require_at_least(0, least_px=self.least_px)
         if len(self.widths) <= VOLUME_LEVEL or any(w < 1 or w % HEAD_WIDTH for w in (*self.widths, self.plane_width)):
             raise UserError(f"give three widths or more; they and plane_width must be multiples of {HEAD_WIDTH}.")
 
@@ -93,7 +96,8 @@ class Reconstructor(nn.Module):
             at = (slice(None), slice(None), *(slice(step // 2, side * step, step) for side in maps.shape[2:4]))
             voxels = self.triplane(maps, points[at], views.present[at], references, seen & real[..., None, None])
             pixels = self.decode(levels[0])
-        return Gaussians.join(_on_pixels(pixels.float(), views, origins, rays), self._in_voxels(voxels.float()))
+        on_pixels = _on_pixels(pixels.float(), views, origins, rays, self.sizes.least_px)
+        return Gaussians.join(on_pixels, self._in_voxels(voxels.float()))
 
     def _in_voxels(self, values: Tensor) -> Gaussians:
         (offset, rotation, scale, opacity, colour), cell_m = values.split(PARTS, -1), self.triplane.cell_m
@@ -146,7 +150,7 @@ def _inputs(views: Views, origins: Tensor, rays: Tensor) -> Tensor:
     return torch.cat([content, directions, moments], dim=-1).flatten(0, 1).movedim(-1, 1)
 
 
-def _on_pixels(values: Tensor, views: Views, origins: Tensor, rays: Tensor) -> Gaussians:
+def _on_pixels(values: Tensor, views: Views, origins: Tensor, rays: Tensor, least_px: float) -> Gaussians:
     """Sizes and sideways offsets count in the pixel's own width at its depth, so they hold at any resolution."""
     offset, rotation, scale, opacity, colour = values.split(PARTS, -1)
     freedom = torch.where(views.measured, *DEPTH_FREEDOM)[..., None]
@@ -154,10 +158,11 @@ def _on_pixels(values: Tensor, views: Views, origins: Tensor, rays: Tensor) -> G
     pixel_m = depth_m / views.intrinsics[:, :, None, None, :1]
     aside = offset[..., :1].tanh() * (rays[:, :, :1, 1:2] - rays[:, :, :1, :1])
     aside = aside + offset[..., 1:2].tanh() * (rays[:, :, 1:2, :1] - rays[:, :, :1, :1])
+    size_px = (4 * (scale - 2.2).sigmoid()).clamp(min=1e-3)
     parts = (
         origins + (rays + aside) * depth_m,
         _turned_a_little(rotation),
-        4 * pixel_m * (scale - 2.2).sigmoid(),
+        pixel_m * (size_px**4 + least_px**4) ** 0.25,
         MAX_OPACITY * (opacity[..., 0] + 2).sigmoid() * views.present,
         views.rgb / 255 + 0.2 * colour,
     )

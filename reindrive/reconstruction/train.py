@@ -1,6 +1,6 @@
 """`reindrive reconstruction`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -49,7 +49,7 @@ class ReconstructionConfig(TakesConfig):
     """Train the network that turns images into Gaussians. Other commands take OUTPUT as --reconstruction."""
 
     start: str | None = None
-    """A network to fine-tune, such as nano, with its own architecture; by default a new one."""
+    """A network to fine-tune, such as nano, which keeps its architecture but for least_px; by default a new one."""
     architecture: Architecture = Architecture()
     clip: Clip = Clip(frames=5)
     stride: int = 2
@@ -65,10 +65,11 @@ class ReconstructionConfig(TakesConfig):
 def train(config: ReconstructionConfig) -> dict[str, Any]:
     """Return `reconstruction`, its folder, and `steps`."""
     device, problems = config.torch_device, Problems()
-    if config.start and config.architecture != Architecture():
+    if config.start and config.architecture != Architecture(least_px=config.architecture.least_px):
         raise UserError("start brings its own architecture; leave out one of them.")
     torch.manual_seed(config.seed)
     network = Reconstructor.load(config.start) if config.start else Reconstructor(config.architecture)
+    network.sizes = replace(network.sizes, least_px=config.architecture.least_px)
     with problems.at():
         takes = config.takes(network.sizes.views, config.stride)
     with problems.at():
