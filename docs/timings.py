@@ -53,6 +53,8 @@ ROWS = {
     "audit": Row("frames", 1, "{sharp} --frames {n}"),
     "evaluate": Row("scenarios", 1, "--scenarios {scenarios} --protocols scenarios --detected_frames 1"),
     "completion": Row("meshes and steps", 2, "--meshes {meshes} --steps {n}"),
+    "reconstruction": Row("clips and steps", 1, "--scenes {street} --per_scene {n} --batch 2 --steps {n}"),
+    "cotrain": Row("clips and steps", 1, "--scenes {street} --per_scene {n} --batch 1 --steps {n}"),
     "traffic": Row("steps on 20 captions each", 5, "--captions {captions} --steps {n} --reader_steps {n}"),
     "bench": Row("sweeps", 5, "render --baseline false --log.sweeps {n} " + SMALL_LOG),
 }

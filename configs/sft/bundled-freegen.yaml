@@ -1,10 +1,10 @@
 # The second stage of the bundled freegen; see docs/camera-only.md.
-scenes: [synthetic:12000-12399]
+scenes: [synthetic:12000-12239]
 model: nano
 reconstruction: runs/bundled/reconstruction
 depth: files,lidar
 clips: {per_scene: 4, variants: 3}
-steps: 2000
+steps: 1200
 batch: 48
 micro_batch: 48
 optimizer: muon

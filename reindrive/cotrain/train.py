@@ -22,6 +22,7 @@ from reindrive.reconstruction.takes import TakeCache
 from reindrive.reconstruction.train import TakesConfig
 from reindrive.scene.scene import PROMPT
 from reindrive.training import Run
+from reindrive.training.replicated import Replicated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +48,7 @@ class CotrainConfig(TakesConfig, SamplingConfig):
     """How far the path moves to either side, at most."""
     refined_weight: float = 0.1
     """Of the refined views in the reconstruction's loss. The recorded frames have 1."""
-    refined_share: float = 1.0
+    refined_share: float = 0.5
     """Of the generator's clips, those that come back from refined views. The others are as `sft` makes them."""
     noise_shift: float = 3.0
     """Above 1, the generator's training leans to high noise."""
@@ -83,6 +84,7 @@ class Cotrainer:
         self.generator.text(PROMPT)  # before the optimiser fills the GPU
         self.measure = ReconstructionLoss(config.loss, config.torch_device)
         run.start(nn.ModuleDict({"reconstruction": self.network, "model": self.generator.network}).requires_grad_(True))
+        assert isinstance(run.back_end, Replicated)
         self.turns = Turns(run.back_end.optimizer)
 
     def step(self, step: int) -> None:

@@ -70,8 +70,9 @@ def splat(network: Reconstructor, views: Views, viewpoints: Viewpoints) -> Splat
     pixels = max(views.depth_m[0].numel(), viewpoints.intrinsics.shape[1] * viewpoints.height * viewpoints.width)
     at_once = max(PIXELS_AT_ONCE.get(device.type, 2_000_000) // pixels, 1)
     for part in (slice(first, first + at_once) for first in range(0, len(views), at_once)):
-        cameras = (column[part].to(device) for column in (viewpoints.world_from_camera, viewpoints.intrinsics))
-        parts.append(vars(network(views[part].to(device), Viewpoints(*cameras, viewpoints.height, viewpoints.width))))
+        poses, intrinsics = viewpoints.world_from_camera[part].to(device), viewpoints.intrinsics[part].to(device)
+        own = replace(viewpoints, world_from_camera=poses, intrinsics=intrinsics)
+        parts.append(vars(network(views[part].to(device), own)))
     return Splats(**{key: torch.cat([part[key].to(home) for part in parts]) for key in parts[0]})
 
 

@@ -1,7 +1,7 @@
 """Training clips, rendered and encoded once into one shard per scene."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -72,7 +72,7 @@ class LatentCache:
                 self._starts.append(len(self) + stored.get_slice("control").get_shape()[0])
 
     def encode(
-        self, generator: Generator, sources: list[str], workers: int | None
+        self, generator: Generator, sources: Sequence[str], workers: int | None
     ) -> Iterator[tuple[dict[str, Tensor], list[str]]]:
         """For each scene, its shard or its problems."""
         for clips, messages in in_workers(self.render, sources, workers):

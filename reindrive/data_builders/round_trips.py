@@ -4,7 +4,7 @@ Only the recorded path has true images, and Gaussians drawn from where they were
 drawn some metres aside, and what it sees there is reconstructed and drawn back on the path.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -59,7 +59,7 @@ class RoundTripCache(LatentCache):
     def __init__(
         self, folder: Path, takes: TakeCache, model: str, reconstruction: str, shift_m: float, sampling: ClipSampling
     ) -> None:
-        weights = map(digest_of, (model, find_reconstruction(reconstruction)))
+        weights = digest_of(model), digest_of(find_reconstruction(reconstruction))
         settings = (FORMAT_VERSIONS["latents"], *weights, shift_m, sampling.variants)
         self.files = {source: folder / f"{digest(name, *settings)}.safetensors" for source, name in takes.names.items()}
         self.folder, self.takes, self.reconstruction, self.shift_m = folder, takes, reconstruction, shift_m
@@ -75,7 +75,7 @@ class RoundTripCache(LatentCache):
         super().fill(generator, ranks, workers)
 
     def encode(
-        self, generator: Generator, sources: list[str], workers: int | None
+        self, generator: Generator, sources: Sequence[str], workers: int | None
     ) -> Iterator[tuple[dict[str, Tensor], list[str]]]:
         network = load_reconstructor(self.reconstruction, generator.compute.torch_device)
         return ((self._shard(generator, network, source), []) for source in sources)

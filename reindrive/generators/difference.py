@@ -39,7 +39,7 @@ def guides_of_difference(source: str) -> Guides:
 def save_difference(network: Any, base_network: Any, base: str, folder: Path) -> None:
     """Of two fp32 transformers. Each row is rounded to 255 levels."""
     widen(base_network, network.config[KEY])
-    tensors, before = {}, base_network.state_dict()
+    tensors, before = dict[str, torch.Tensor](), base_network.state_dict()
     for name, weight in network.state_dict().items():
         change = (weight - before[name]).cpu()
         step = change.abs().amax(tuple(range(change.ndim > 1, change.ndim)), keepdim=True).clamp(min=1e-12) / 127

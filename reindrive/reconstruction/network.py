@@ -53,7 +53,7 @@ class Architecture:
     """Of the triplane's features."""
     layers: int = 2
     """Of deformable attention to the images and between the planes."""
-    least_px: float = 0.4
+    least_px: float = 0.55
     """The least size of a pixel's Gaussian. Points are sharpest from the recorded path, and fall apart beside it."""
 
     def __post_init__(self) -> None:

@@ -90,7 +90,7 @@ class Triplane(nn.Module):
         xz, xy, zy = queries.unflatten(1, (-1, cells)).split([cells, levels, levels], dim=1)
         return self.decode((xz[:, None] + xy[:, :, None] + zy[:, :, :, None]).flatten(1, 3))
 
-    def look(self, camera_from_anchor: Tensor, intrinsics: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
+    def look(self, camera_from_anchor: Tensor, intrinsics: Tensor, size: torch.Size) -> tuple[Tensor, Tensor]:
         """Where the pillars' points fall in each view [B, V, Q, P, 2], in -1..1, and whether that is inside it."""
         points = transform(camera_from_anchor, self._in_metres(self.pillars.flatten(0, 1)))
         focal, middle = intrinsics[:, :, None].split(2, dim=-1)

@@ -47,9 +47,9 @@ class UNet(nn.Module):
 
     def _across_views(self, maps: Tensor, real: Tensor) -> Tensor:
         tokens = maps.movedim(1, -1).reshape(len(real), -1, maps.shape[1])
-        heads = self.project(self.norm(tokens)).unflatten(-1, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
+        query, key, value = self.project(self.norm(tokens)).unflatten(-1, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
         readable = torch.repeat_interleave(real, maps[0, 0].numel(), dim=1)[:, None, None]
-        mixed = self.mix(scaled_dot_product_attention(*heads, readable).transpose(1, 2).flatten(2))
+        mixed = self.mix(scaled_dot_product_attention(query, key, value, readable).transpose(1, 2).flatten(2))
         return mixed.view(len(maps), *maps.shape[2:], -1).movedim(-1, 1)
 
 

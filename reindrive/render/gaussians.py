@@ -73,7 +73,7 @@ def with_torch(gaussians: Gaussians, viewpoints: Viewpoints) -> Tensor:
     ellipses, depth = project(gaussians.means, gaussians.rotations, gaussians.scales_m, *cameras, size)
     values = torch.cat([_with_nearness(gaussians.colours, depth), torch.ones_like(depth[..., None])], dim=-1)
     opacities = gaussians.opacities[:, None] * (depth > NEAR_M)
-    images = rasterise(*(part.flatten(0, 1) for part in (ellipses, opacities, depth, values)), size)
+    images = rasterise(ellipses.flatten(0, 1), opacities.flatten(0, 1), depth.flatten(0, 1), values.flatten(0, 1), size)
     return images.unflatten(0, depth.shape[:2])
 
 

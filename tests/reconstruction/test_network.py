@@ -54,6 +54,15 @@ def test_neither_the_worlds_frame_nor_a_padding_view_changes_the_picture(network
     assert (network(views, views[:, :2].viewpoints).rgb - alone).abs().mean() > 0.05
 
 
+@torch.no_grad()
+def test_no_pixels_gaussian_shrinks_to_a_point(network, takes):
+    views = takes.views[0, :1]
+    network.decode[-1].bias[7:10] = -100
+    pixel_m = (views.depth_m / views.intrinsics[:, :, None, None, 0]).flatten()
+    sizes_px = network.gaussians(views).scales_m[0, : len(pixel_m)] / pixel_m[:, None]
+    assert sizes_px.min() > 0.5 and sizes_px.max() < 0.6
+
+
 def test_a_point_is_placed_on_the_planes_where_their_pillars_pass(network):
     triplane, point = network.triplane, torch.tensor([[[8.0, -5, 20]]])
     placed = triplane._placed(torch.ones(1, 1, 1), point, torch.ones(1, 1, dtype=torch.bool))[0, :, 0]
@@ -76,7 +85,7 @@ def test_a_moving_actor_is_masked_where_it_shows_and_nowhere_if_behind():
 
 def test_training_lowers_the_error_on_another_street(takes, tmp_path):
     sizes = Architecture(widths=(16, 16, 16), cells=8, levels=4, plane_width=16, layers=1)
-    options = {"clip": SMALL, "per_scene": 2, "steps": 12, "batch": 2, "warmup_steps": 0, "learning_rate": 1e-2}
+    options = {"clip": SMALL, "per_scene": 2, "steps": 30, "batch": 2, "warmup_steps": 0, "learning_rate": 1e-2}
     config = ReconstructionConfig(scenes=("synthetic:2",), architecture=sizes, output=str(tmp_path), **options)
     trained = Reconstructor.load(train(replace(config, loss=LossConfig(perceptual=0)))["reconstruction"])
     measure = ReconstructionLoss(LossConfig(perceptual=0, targets=8), CPU)
