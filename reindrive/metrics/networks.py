@@ -1,10 +1,8 @@
 """The networks behind the metrics. Each knows whether it is the one that defines its metric, or a substitute."""
 
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,7 @@ from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2.functional import center_crop, normalize, resize
 
 from reindrive.config.errors import UserError, loading_model, reading, unknown
+from reindrive.config.extras import import_function, require_extra
 from reindrive.metrics.agents import CONFIDENCE
 from reindrive.metrics.frames import blend, sharpness
 from reindrive.metrics.lanes import bright_ridges
@@ -68,7 +67,7 @@ def _find(role: str, name: str) -> Callable[[torch.device], Network]:
     if word in standard:
         return partial(_load, role, word, standard[word], True)
     if all(part.replace(".", "_").isidentifier() for part in name.partition(":")[::2]):
-        function = _imported(option, name)
+        function = import_function(name, option)
         return lambda _: Network(name, _checked(role, name, function), getattr(function, "is_standard", False) is True)
     if role == "detector":
         if name != NetworkChoices.detector:
@@ -93,15 +92,6 @@ def _load(
         if name != getattr(NetworkChoices(), role):
             raise
         return Network(name, None, why_missing=str(error))
-
-
-def _imported(option: str, name: str) -> Function:
-    fix = "Give module:name of a function, with the module on PYTHONPATH."
-    with reading(f"{option} '{name}'", fix, ImportError, AttributeError):
-        function = pkgutil.resolve_name(name)
-    if not callable(function):
-        raise UserError(f"{option} '{name}' cannot be called. {fix}")
-    return function
 
 
 def _checked(role: str, name: str, function: Function) -> Function:
@@ -146,16 +136,20 @@ def _timm(name: str, device: torch.device, head: bool = False) -> Function:
 
 
 def _inception(device: torch.device) -> Function:
-    extractors = _optional("torch_fidelity.feature_extractor_inceptionv3", "inception", "'.[fid]'  # in the checkout")
+    require_extra("fid", "inception")
+    from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
+
     with reading(
         "FID's Inception weights", "Check your connection, or copy them into torch's hub cache.", RuntimeError
     ):
-        network = extractors.FeatureExtractorInceptionV3("inception-v3-compat", ["2048"]).to(device)
+        network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"]).to(device)
     return _in_passes(lambda frames: network(frames)[0], device)
 
 
 def _musiq(device: torch.device) -> Function:
-    pyiqa = _optional("pyiqa", "musiq", "pyiqa  # licensed for non-commercial use")
+    require_extra("musiq", "musiq")
+    import pyiqa
+
     with loading_model("musiq-spaq", RuntimeError):
         network = pyiqa.create_metric("musiq-spaq", device=device)
 
@@ -165,13 +159,6 @@ def _musiq(device: torch.device) -> Function:
         return network(resize(frames / 255, size, antialias=False)).flatten() / 100
 
     return _in_passes(forward, device)
-
-
-def _optional(module: str, name: str, package: str) -> Any:
-    try:
-        return import_module(module)
-    except ModuleNotFoundError as error:
-        raise UserError(f"{name} needs another package; run: pip install {package}") from error
 
 
 STANDARD: dict[str, dict[str, Callable[[torch.device], Function]]] = {
