@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ONLY_PARSED = re.compile(
     r"--config (\S*paper|\S*full|low-memory|8-gpu)|runs/(paper|full|completion)"  # real weights, or a GPU
+    r"|(--config |runs/)(frozendrive|panacea)"  # half a minute each; the test_surround.py files run them small
     r"|^(bench|nano|traffic|audit)|--config footage"  # minutes each; their packages' tests run them small
 )
 TINY = "--clip.frames 5 --completion mirror"

@@ -7,7 +7,7 @@ scenarios:
     scene: synthetic:3+ring
     start: 10
     prompt: A realistic autonomous driving scene. Night.
-  - name: snow-cut-in
+  - name: snow-shifted
     scene: synthetic:3+ring
     start: 10
     prompt: Snowy weather. Heavy snow.

@@ -8,7 +8,7 @@ learning_rate: 2.0e-3
 warmup_steps: 30
 decay_share: 0.6
 checkpoint_every: 1000
-steps: 1500
+steps: 800
 batch: 16
 micro_batch: 16
 output: runs/frozendrive

@@ -8,7 +8,7 @@ learning_rate: 2.0e-3
 warmup_steps: 30
 decay_share: 0.6
 checkpoint_every: 1000
-steps: 1000
+steps: 500
 batch: 6
 micro_batch: 6
 output: runs/panacea-video

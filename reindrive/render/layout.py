@@ -30,7 +30,7 @@ FAR_M = 120.0
 ROWS_PER_STROKE = 128
 """A line is one pixel wide for each so many rows."""
 EDGE_MARKS = [4 if min(edge) >= 4 else 5 if max(edge) < 4 else 6 for edge in BOX_EDGES.tolist()]
-Array = NDArray[np.float32]
+Array = NDArray[np.floating]
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from rich.filesize import decimal
@@ -95,8 +96,8 @@ class SurroundTask:
             problems.messages.append("zero_stage 3 is for Wan-VACE; Stable Diffusion is small, so use zero_stage 2.")
         problems.raise_any()
         backbone = self.files.source
-        own = {"backbone": backbone, "backbone_digest": backbone_digest(backbone), "yaws_deg": self.rig.yaws_deg}
-        self.card = replace(card, **own)
+        card = replace(card, backbone=backbone, backbone_digest=backbone_digest(backbone))
+        self.card = replace(card, yaws_deg=self.rig.yaws_deg)
         scenes = digest(*map(scene_digest, self.sources))
         self.digests = {"scenes": scenes, "model": digest_of(self.earlier or backbone)}
 
@@ -163,7 +164,7 @@ def _card(config: SurroundConfig, earlier: Path | None) -> Card:
         (card := Card.read(earlier)).require_backbone(earlier)
     else:
         assert recipe.method
-        blank = {"backbone": config.model, "backbone_digest": None, "yaws_deg": ()}
+        blank: dict[str, Any] = {"backbone": config.model, "backbone_digest": None, "yaws_deg": ()}
         card = Card(method=recipe.method, clip=config.clip, guidance=PAPERS[recipe.method]["guidance"], **blank)
     given = {name: getattr(recipe, name) for name in ("method", "stage", "cross_view", "guidance", "solver_steps")}
     given |= {"tuned_backbone": recipe.tune_backbone, "clip": config.clip, "without": without or None}

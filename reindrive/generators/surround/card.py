@@ -42,8 +42,9 @@ class Card:
     def read(folder: Path) -> "Card":
         stored = read_manifest(folder, KIND)
         with reading(folder / f"{KIND}.json", "Restore it, or train the model again.", TypeError):
-            listed = {key: tuple(stored[key]) for key in ("yaws_deg", "without")}
-            card = Card(**stored | listed | {"clip": Clip(**stored["clip"])})
+            stored |= {key: tuple(stored[key]) for key in ("yaws_deg", "without")}
+            stored["clip"] = Clip(**stored["clip"])
+            card = Card(**stored)
         if not (folder / WEIGHTS_FILE).is_file():
             raise UserError(f"{folder} has no {WEIGHTS_FILE}; copy the model's whole folder.")
         return replace(card, backbone=find_weights(card.backbone, "models"))

@@ -62,7 +62,7 @@ class Examiner:
         places = torch.stack([self.takes["moved_from"], self.takes["moved_to"]], dim=1)
         apart = box_iou(*places.unbind(1)).diagonal() < APART_IOU
         usable = apart & (places[..., 3] - places[..., 1] >= MIN_HEIGHT_PX).all(1)
-        result = {}
+        result: dict[str, Any] = {}
         for when, layout in (
             ("before", layout_of(self.takes).frames(0, 1)),
             ("after", layout_of(self.takes, "moved_")),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 
 import torch
 from torch import Tensor, nn
@@ -86,9 +87,10 @@ def embed(probe: Probe, images: Tensor) -> Tensor:
 def train_detector(config: SupervisedConfig, images: Tensor, truth: Boxes) -> Probe:
     """A CenterNet: a heat map of centres for each kind, and at each centre its distances to the box's edges."""
     probe, images = Probe(len(KINDS) + 4, config.seed), images.to(config.torch_device)
+    assert probe.head.bias is not None
     nn.init.constant_(probe.head.bias[: len(KINDS)], -4)
-    parts = torch.arange(len(images)).split(AT_ONCE)
-    targets = [_targets(truth.mapped(lambda x, n=part: x[n].to(images.device)), images.shape[1:3]) for part in parts]
+    parts, truth = torch.arange(len(images)).split(AT_ONCE), truth.mapped(lambda x: x.to(images.device))
+    targets = [_targets(truth.mapped(itemgetter(part)), images.shape[1:3]) for part in parts]
     heat, reach, weight = (torch.cat(column) for column in zip(*targets, strict=True))
 
     def loss(indices: list[int]) -> Tensor:
@@ -127,7 +129,7 @@ def detect(probe: Probe, images: Tensor) -> Boxes:
     found = []
     for part in images.split(AT_ONCE):
         logits, reach = probe(part).split([len(KINDS), 4], dim=1)
-        chance, cells = logits.sigmoid(), _cell_centres(*logits.shape[2:], logits.device)
+        chance, cells = logits.sigmoid(), _cell_centres(logits.shape[2], logits.shape[3], logits.device)
         scores, index = (chance * (chance == max_pool2d(chance, 3, 1, 1))).flatten(1).topk(MOST_FOUND)
         reach = (reach.exp() - 1) * STRIDE
         edges = torch.cat([cells - reach[:, :2], cells + reach[:, 2:]], dim=1).flatten(2).mT

@@ -27,7 +27,7 @@ MUON = SupervisedConfig(
 )
 VAE = replace(MUON, steps=6000, batch=3, learning_rate=2e-3, decay_share=0.8, checkpoint_every=1000)
 VAE_PICTURES = 2400
-UNET = replace(MUON, steps=4000, batch=192, micro_batch=192)
+UNET = replace(MUON, steps=2900, batch=192, micro_batch=192)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,9 +86,8 @@ def pretrain(config: SurroundNanoConfig) -> Path:
             for name, stage in (("vae", VAE), ("unet", UNET))
         )
         pipeline = train_backbone(unet, pictures, train_vae(vae, pictures.images[:VAE_PICTURES]))
-        for part in (pipeline.unet, pipeline.vae, pipeline.text_encoder):
-            for weight in part.parameters():
-                weight.data = weight.data.half()  # halves the download; diffusers casts as it loads
+        for weight in (*pipeline.unet.parameters(), *pipeline.vae.parameters()):
+            weight.data = weight.data.half()  # halves the download; diffusers casts as it loads, unlike transformers
         save_pipeline(pipeline, backbone)
     return backbone
 
