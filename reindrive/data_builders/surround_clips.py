@@ -46,7 +46,7 @@ def require_contents(scene: Scene, source: str, needs: Collection[str], method: 
     if lacking := [name for name in needs if name in absent]:
         raise UserError(
             f"{source} has no {' and no '.join(LACKS[name] for name in lacking)}, which {method} reads. Give a log "
-            f"that has them, or add `--without {' '.join(lacking)}` to leave those channels empty."
+            f"that has this, or add `--without {' '.join(lacking)}` to leave those channels empty."
         )
 
 
