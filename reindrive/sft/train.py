@@ -7,10 +7,8 @@ from reindrive.config.console import say
 from reindrive.config.errors import Problems, UserError
 from reindrive.sft.surround import SurroundConfig, SurroundTask
 from reindrive.sft.task import Task, TaskConfig
-from reindrive.sft.wan import WanConfig, WanTask, flow_matching_loss
+from reindrive.sft.wan import WanConfig, WanTask
 from reindrive.training import Run, fit
-
-__all__ = ["SftConfig", "flow_matching_loss", "train"]
 
 
 @dataclass(frozen=True, kw_only=True)
