@@ -127,6 +127,7 @@ def _preflight(config: CotrainConfig) -> tuple[Run, TakeCache]:
     with problems.at():
         digests["model"], sizes = digest_of(model := find_model(config.model)), ModelSizes.of(model)
         require_conditions(model, config.reconstruction)
+        sizes.require_own_settings(config, "freegen-full")
         sizes.require_fit(config.clip)
     with problems.at():
         config.loss.require_network()

@@ -27,6 +27,7 @@ from reindrive.data_builders.damage import KINDS, PAPER_KINDS, damaged
 from reindrive.data_builders.footage_triplets import footage_rows, sighted
 from reindrive.data_builders.preference_pairs import pair_rows, read_pairs
 from reindrive.generators.base import Generator, SamplingConfig, sample_latents
+from reindrive.generators.sizes import ModelSizes
 from reindrive.generators.wan import WanVace, find_model, guides_of
 from reindrive.logs import SCENES_HELP, scene_digest
 from reindrive.media.footage import open_all
@@ -192,6 +193,7 @@ def _plan_scenes(config: TripletConfig) -> Plan:
         sources = usable_sources(config.scenes, config.clip)
     with problems.at():
         model = find_model(config.model)
+        ModelSizes.of(model).require_own_settings(config, "paper")
         if guides_of(model):
             raise UserError(f"model '{config.model}' reads Gaussians; make triplets with a model of LiDAR points.")
         weights = digest_of(model) + completion_digest(config.completion)

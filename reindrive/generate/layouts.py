@@ -5,10 +5,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from reindrive.config.console import progress, say
+from reindrive.config.console import progress
 from reindrive.data_builders.cases import CaseConfig
 from reindrive.data_builders.surround_cases import Family, Staging, plan_families, stream_families
-from reindrive.media import write_video
+from reindrive.generate.preview_files import require_replaceable, write_preview
 from reindrive.render.layout import layout_picture
 
 
@@ -16,10 +16,10 @@ def preview_layouts(config: CaseConfig, folder: Path, lossless: bool) -> list[st
     """One video for each scenario: its cameras side by side, as layouts above and over the recorded images below."""
     families = plan_families(config)
     paths = {family[0].family: folder / f"{family[0].family}.mp4" for family in families}
+    require_replaceable(paths.values())
     streamed = stream_families(families, config.clip, config.workers, _sheet)
     for family, (video, fps) in progress(streamed, "Rendering", len(families)):
-        write_video(paths[family[0].family], video, fps, lossless)
-        say(f"Wrote {paths[family[0].family]}")
+        write_preview(paths[family[0].family], video, fps, lossless)
     return list(map(str, paths.values()))
 
 

@@ -10,7 +10,7 @@ from reindrive.config.errors import reading, require_at_least
 from reindrive.generators.base import SamplingConfig
 from reindrive.generators.lora import find_adapter, load_adapter
 from reindrive.generators.origin import Origin
-from reindrive.generators.sizes import ModelSizes
+from reindrive.generators.sizes import WAN_CLIP, WAN_SOLVER_STEPS, ModelSizes
 from reindrive.generators.surround.card import refuse_surround
 from reindrive.generators.wan import WanVace, find_model
 from reindrive.perception.detectors import require_detector
@@ -35,7 +35,7 @@ class ClipChanges:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig(Compute):
-    """What is left out defaults to what the adapter or `sft` model was trained with, or else to the bundled model's."""
+    """What is left out defaults to what the adapter or `sft` model was trained with, or else to the model's own."""
 
     adapter: str | None = None
     """An RL run's folder, or its adapter/ or best/."""
@@ -67,9 +67,11 @@ class ChosenModel:
         adapter = find_adapter(config.adapter) if config.adapter else None
         origin = Origin.beside(adapter) if adapter else None
         source = find_model(config.model or (origin.model if origin else "nano"))
-        origin = origin or Origin(source, None, _fine_tuned_clip(Path(source)), None)
+        full_size = ModelSizes.of(source).is_full_size
+        clip, steps = (WAN_CLIP, WAN_SOLVER_STEPS) if full_size else (Clip(), SamplingConfig.solver_steps)
+        origin = origin or Origin(source, None, _fine_tuned_clip(Path(source)) or clip, None)
         origin.require_same_weights(source)
-        steps = config.solver_steps or origin.solver_steps or SamplingConfig.solver_steps
+        steps = config.solver_steps or origin.solver_steps or steps
         given = {side: value for side, value in vars(config.clip).items() if value is not None}
         return ChosenModel(source, adapter, replace(origin.clip, **given), steps)
 
@@ -92,14 +94,14 @@ def default_judge(clip: Clip) -> str:
     return "nano" if clip.height <= NANO_JUDGE_MAX_ROWS else "footage"
 
 
-def _fine_tuned_clip(model: Path) -> Clip:
-    """The size in the settings of the `sft` run that holds `model`; for any other model, the bundled one's."""
+def _fine_tuned_clip(model: Path) -> Clip | None:
+    """The size in the settings of the `sft` run that holds `model`, if one does."""
     path = model.parent / "config.yaml"
     if model.name != "model" or not path.is_file():
-        return Clip()
+        return None
     with reading(path, "Restore it, or move the model out of that folder.", yaml.YAMLError, AttributeError, TypeError):
         settings = yaml.safe_load(path.read_bytes())
-        return Clip(**settings["clip"]) if "provenance" in settings else Clip()
+        return Clip(**settings["clip"]) if "provenance" in settings else None
 
 
 def require_reward(judge: str, units: str) -> None:

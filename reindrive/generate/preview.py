@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reindrive.config.console import progress, say
+from reindrive.config.console import progress
 from reindrive.config.errors import UserError
 from reindrive.data_builders.cases import CaseConfig, plan_cases, stream_cases
 from reindrive.generate.folder import holds_generated
 from reindrive.generate.layouts import preview_layouts
-from reindrive.media import write_video
+from reindrive.generate.preview_files import require_replaceable, write_preview
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ def preview(config: PreviewConfig) -> dict[str, Any]:
         raise UserError(
             f"{own[0]} is a scenario's condition, which its preview would replace; choose another --output."
         )
+    require_replaceable(paths.values())
     for plan, case in progress(stream_cases(config, list(paths)), "Rendering", len(paths)):
-        write_video(paths[plan], case.condition.control[0], case.fps, config.lossless)
-        say(f"Wrote {paths[plan]}")
+        write_preview(paths[plan], case.condition.control[0], case.fps, config.lossless)
     return {"videos": list(map(str, paths.values()))}

@@ -1,7 +1,7 @@
 """A model's sizes, from its small configuration files. Reading them also shows that a hub model can be had."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,9 @@ from reindrive.scene import Clip
 
 TRAINED_BYTES = 12
 """A checkpoint holds each trained number and its two Adam moments, in fp32."""
+FULL_SIZE = 100_000_000
+"""Parameters, above which the defaults that suit the bundled model do not suit a model."""
+WAN_CLIP, WAN_SOLVER_STEPS = Clip(49, 480, 832), 10
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,20 @@ class ModelSizes:
             raise UserError(f"this model needs clip.height and clip.width in multiples of {token_px}.")
         if max(self.latent_shape(clip)[1], max(clip.height, clip.width) // token_px) > self.max_positions:
             raise UserError(f"this model has {self.max_positions} positions along each axis; make the clip smaller.")
+
+    @property
+    def is_full_size(self) -> bool:
+        return self.parameters > FULL_SIZE
+
+    def require_own_settings(self, config: Any, recipe: str) -> None:
+        """With the bundled model's clip, solver steps or learning rate, a full-size model would train to junk."""
+        names = ("clip", "solver_steps", "learning_rate")
+        unset = [c.name for c in fields(config) if c.name in names and getattr(config, c.name) == c.default]
+        if self.is_full_size and unset:
+            raise UserError(
+                f"the model has {self.parameters / 1e9:.1f} billion parameters, and these still have the small model's "
+                f"values: {', '.join(unset)}. Add --config {recipe}, or set them."
+            )
 
     def require_rank(self, lora: LoraSize) -> None:
         if lora.rank > self.width:

@@ -53,13 +53,14 @@ def png_bytes(image: Tensor) -> bytes:
     return file.getvalue()
 
 
-def video_bytes(video: Tensor, fps: float, crf: int) -> bytes:
+def video_bytes(video: Tensor, fps: float, crf: int, comment: str = "") -> bytes:
     """H.264 in MP4. At `crf` 0 it keeps RGB exactly, which sparse points need and browsers do not play."""
     import av
 
     file = io.BytesIO()
     codec, pixels = ("libx264", "yuv420p") if crf else ("libx264rgb", "rgb24")
     with av.open(file, "w", format="mp4") as container:
+        container.metadata.update({"comment": comment} if comment else {})
         options = {"crf": str(crf), "preset": "veryfast"}
         stream = container.add_stream(codec, Fraction(fps).limit_denominator(100), options)
         assert isinstance(stream, av.VideoStream)
@@ -80,9 +81,16 @@ def h264_copy(image: Tensor, crf: int) -> Tensor:
         return torch.from_numpy(next(container.decode(video=0)).to_ndarray(format="rgb24"))[:height, :width]
 
 
-def write_video(path: Path, video: Tensor, fps: float, lossless: bool = False) -> None:
+def write_video(path: Path, video: Tensor, fps: float, lossless: bool = False, comment: str = "") -> None:
     with staged(path) as new:
-        new.write_bytes(video_bytes(video, fps, crf=0 if lossless else 12))
+        new.write_bytes(video_bytes(video, fps, 0 if lossless else 12, comment))
+
+
+def video_comment(path: Path) -> str:
+    import av
+
+    with reading(path, "Move it away, or choose another --output.", av.FFmpegError), av.open(path) as container:
+        return container.metadata.get("comment", "")
 
 
 def read_video(path: Path) -> Tensor:

@@ -76,6 +76,7 @@ def check_inputs(config: RlConfig) -> Inputs:
             run.require_space((TRAINED_BYTES + 4) * weights, other_bytes=8 * weights)
     if sizes:
         with problems.at():
+            sizes.require_own_settings(config, "freegen-full" if config.reconstruction else "full")
             sizes.require_fit(config.clip)
         with problems.at():
             sizes.require_rank(config.lora)
@@ -83,8 +84,19 @@ def check_inputs(config: RlConfig) -> Inputs:
         with problems.at():
             cases = build_cases(config, with_truth=True, check=partial(_require_vehicle, config.reward))
     problems.raise_any()
-    held_out = [case for case in cases if case.scenario.held_out]
-    return Inputs(run, model, [case for case in cases if not case.scenario.held_out], held_out)
+    training, held_out = ([case for case in cases if case.scenario.held_out == held] for held in (False, True))
+    if config.scenes and held_out:
+        training, held_out = _on_separate_scenes(training, held_out)
+    return Inputs(run, model, training, held_out)
+
+
+def _on_separate_scenes(training: list[Case], held_out: list[Case]) -> tuple[list[Case], list[Case]]:
+    """`scenes` puts every scenario on every scene, where a held-out one could repeat one that is trained on."""
+    scenes = list(dict.fromkeys(case.scenario.source for case in held_out))
+    held = set(scenes[-max(len(scenes) // 4, 1) :])
+    if not (training := [case for case in training if case.scenario.source not in held]):
+        raise UserError("the set has held-out scenarios, which need a scene of their own; give --scenes at least two.")
+    return training, [case for case in held_out if case.scenario.source in held]
 
 
 def _by_content(scenario: Scenario) -> Scenario:

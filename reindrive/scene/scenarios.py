@@ -76,6 +76,8 @@ class _Entry:
     samples: int
     files: dict[str, str]
     """The paths of a condition and its reference image."""
+    replaced: frozenset[str] = frozenset()
+    """The scenes that the file names, where others take their place."""
 
 
 def read_scenarios(
@@ -151,7 +153,7 @@ def _entry(
         with (problems := Problems()).at(nodes.place(node)):
             found |= dict.fromkeys(expand(source) if len(found) <= MAX_SCENARIOS else [])
         problems.raise_any()
-    return _Entry(draft, list(found), samples, {})
+    return _Entry(draft, list(found), samples, {}, frozenset(_absolute(source, folder) for source in own if scenes))
 
 
 def _absolute(source: str, folder: Path) -> str:
@@ -167,7 +169,11 @@ def _expanded(entry: _Entry, seed: int, several: bool) -> Iterator[Scenario]:
     for (scene, label), sample in product(_labels(entry.scenes).items(), range(1, entry.samples + 1)):
         words = [name, *[label] * (len(entry.scenes) > 1), *[str(sample)] * (entry.samples > 1)]
         fixed = {"name": "-".join(words), "scene": scene, "optional": optional} | entry.files
-        yield entry.draft.draw((seed, name, label, sample), **fixed)
+        scenario = entry.draft.draw((seed, name, label, sample), **fixed)
+        in_world = any(getattr(edit, "relative_to", None) == "world" for edit in scenario.edits)
+        if in_world and entry.replaced and scene not in entry.replaced:
+            nodes.fail(entry.draft.node, "this has a path in its own scene's world coordinates; leave out --scenes.")
+        yield scenario
 
 
 def _labels(scenes: list[str]) -> dict[str, str]:

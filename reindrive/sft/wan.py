@@ -58,6 +58,7 @@ class WanTask:
         with problems.at():
             self.model = find_model(config.model)
             self.sizes = ModelSizes.of(self.model)
+            self.sizes.require_own_settings(config, "freegen-full" if config.reconstruction else "paper")
             self.sizes.require_fit(config.clip)
             if config.reconstruction:
                 require_widenable(config.model, guides_of(self.model), config.guides)
