@@ -44,7 +44,9 @@ SHOWN = 8
 class OffPathConfig(SamplingConfig):
     """Compare videos of the synthetic world with its true views aside, or of a log with frames that are held out."""
 
-    rows: tuple[str, ...] = positionals("SOURCE or SOURCE+MODEL. A source is a reconstruction, points or recorded.")
+    rows: tuple[str, ...] = positionals(
+        "SOURCE or SOURCE+MODEL. A source is a reconstruction, points, recorded, or vae: the truth through nano's VAE."
+    )
     scenes: tuple[str, ...] = several("Synthetic scenes.", ("synthetic:100-111",))
     log: str | None = None
     """A raw log in their place. Its odd frames and their sweeps are held out, and each is made from the one before."""
@@ -122,8 +124,14 @@ def measure(config: OffPathConfig) -> dict[str, Any]:
         given, videos = cache(lambda source, trial=trial: condition(source, trial)), []
         for row in config.rows:
             source, _, model = row.partition("+")
-            video = trial.shot.recorded_video(trial.scene) if source == "recorded" else given(source).control[0]
-            videos.append(sampler(model)(given(source), "off path", number)[0] if model else video)
+            if source == "recorded":
+                videos.append(trial.shot.recorded_video(trial.scene))
+            elif source == "vae":
+                nano = sampler("nano").generator
+                videos.append(nano.decode(nano.encode(trial.truth[None], trial.truth[:1]))[0].cpu())
+            else:
+                own = given(source)
+                videos.append(sampler(model)(own, "off path", number)[0] if model else own.control[0])
             ours, truth = videos[-1].to(device) / 255, trial.truth.to(device) / 255
             own = scores[row][trial.column]
             own["psnr"].append(float(-10 * (ours - truth).square().mean((1, 2, 3)).log10().mean()))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -194,3 +195,11 @@ def test_rl_trains_an_adapter_on_top_that_evaluate_takes(cli, tmp_path):
 def test_the_bundled_weights_take_six_megabytes_at_most():
     files = [file for folder in ("models/freegen", "reconstruction") for file in (WEIGHTS / folder).rglob("*.*")]
     assert 0 < sum(file.stat().st_size for file in files) <= 6e6
+
+
+def test_kittis_held_out_frames_are_nearer_their_gaussians_than_the_frame_before(data, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "docs")
+    from off_path import OffPathConfig, measure
+
+    scores = measure(OffPathConfig(rows=("recorded", "nano"), log=str(data / "kitti"), clip=Clip(13)))
+    assert scores["nano"]["held out"]["psnr"][0] > scores["recorded"]["held out"]["psnr"][0] + 4
