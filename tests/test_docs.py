@@ -2,6 +2,7 @@ import json
 import re
 import shlex
 import textwrap
+import tomllib
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from pycocotools.coco import COCO
 from safetensors.torch import load_file
 
+from reindrive.cli import COMMANDS
 from reindrive.data_builders import triplets
 from reindrive.media import read_video
 from reindrive.nano import train
@@ -53,9 +55,28 @@ def test_the_examples_of_scenarios_are_valid(tmp_path):
 
 
 def test_retraining_gives_a_model_and_a_judge_that_rl_takes(cli, scenarios, monkeypatch):
-    monkeypatch.setattr(train, "SFT", replace(train.SFT, compile=False))
+    monkeypatch.setattr(train, "SFT", replace(train.SFT, batch=4))
     monkeypatch.setattr(triplets, "_require_graded", lambda _: None)  # after a few steps, every stride is as bad
     made = json.loads(cli("nano", "--scale", 0.001, "--json").out)
     options = ("--scenarios", scenarios, "--steps", 1, "--group", 2, "--json")
     assert json.loads(cli("rl", "--model", made["model"], "--judge", made["judge"], *options).out)["steps"] == 1
     assert "scale: 0.001 -> 1.0" in cli("nano", "--install", "true", code=2).err
+
+
+def test_the_architecture_page_has_the_import_contracts_rows_and_every_commands_function():
+    page = (DOCS / "architecture.md").read_text()
+    (contract,) = tomllib.loads((DOCS.parent / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    rows = re.findall(r"^\| (`.*?`) \|", page.split("## Packages")[1].split("## ")[0], re.MULTILINE)
+    assert [row.replace("`", "").replace(",", " |") for row in rows] == contract["layers"]
+    for name, command in COMMANDS.items():
+        module, function = command.function.split(":")
+        assert f"| `{name}` | `reindrive.{module}` | `{function}(" in page
+
+
+def test_links_between_pages_lead_to_a_file_and_a_heading():
+    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            assert (target := page.parent / (file or page.name)).exists(), (page.name, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], (page.name, anchor)
