@@ -76,7 +76,8 @@ def test_the_architecture_page_has_the_import_contracts_rows_and_every_commands_
 def test_links_between_pages_lead_to_a_file_and_a_heading():
     for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
         for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            assert (target := page.parent / (file or page.name)).exists(), (page.name, file)
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page.name, file)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], (page.name, anchor)

@@ -36,7 +36,6 @@ FORMAT_VERSIONS = {
     "traffic": 1,
     "reconstruction": 1,
     "takes": 1,
-    "conditions": 1,
     "difference": 1,
     "layouts": 1,
     "surround": 1,

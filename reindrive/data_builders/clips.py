@@ -86,15 +86,15 @@ def training_clips(source: str, clip: Clip, sampling: ClipSampling, seed: int) -
     clips, shots = [], recorded_shots(source, clip, sampling.per_scene, seed, sampling.completion, sampling.cameras)
     for number, (scene, shot) in enumerate(shots):
         rendering, generator = render_points(scene, shot), seeded(seed, "masks", scene.source, number)
-        conditions = [_variant(scene, shot, rendering, sampling, generator) for _ in range(sampling.variants)]
+        whole = Condition.of(scene, shot, rendering)
+        conditions = [_variant(whole, scene, shot, rendering, sampling, generator) for _ in range(sampling.variants)]
         clips.append(TrainingClip(shot.recorded_video(scene), conditions))
     return clips
 
 
 def _variant(
-    scene: Scene, shot: Shot, rendering: Rendering, sampling: ClipSampling, generator: torch.Generator
+    whole: Condition, scene: Scene, shot: Shot, rendering: Rendering, sampling: ClipSampling, generator: torch.Generator
 ) -> Condition:
-    whole = Condition.of(scene, shot, rendering)
     hidden = whole.is_vehicle & (torch.rand(len(scene.actors), generator=generator) < sampling.hidden_share)
     first, reach = shot.frames[0], sampling.reference_within
     near = [frame for frame in range(scene.frames) if 0 < abs(frame - first) <= reach] or [first]
