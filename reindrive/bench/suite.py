@@ -18,23 +18,25 @@ from reindrive.bench.gaussians import render_cloud
 from reindrive.bench.quality import Race, time_to_quality
 from reindrive.bench.scenes import LogSize, fuse_and_render
 from reindrive.bench.sides import Side, Size
+from reindrive.bench.surround import time_frame
 from reindrive.bench.timing import Timing
 from reindrive.config.command import positionals
 from reindrive.config.compute import Compute
 from reindrive.config.console import say
 from reindrive.config.errors import UserError, require_at_least, unknown
 from reindrive.config.files import find_config
+from reindrive.generators.surround.card import require_sampling
 
 PARTS_OF_STEP = {"rollout": ("rollout", "decode"), "reward": ("reward",), "update": ("update",)}
 BY_DEFAULT = ("forward", *PARTS_OF_STEP, "step", "sft", "triplets", "render", "gaussians")
-NAMES = (*BY_DEFAULT, "arithmetic", "time-to-quality")
+NAMES = (*BY_DEFAULT, "arithmetic", "time-to-quality", "surround")
 
 
 @dataclass(frozen=True, kw_only=True)
 class BenchConfig(Compute):
     """Time each stage beside stock diffusers and the DiffusionNFT reference recipe, on seeded inputs."""
 
-    names: tuple[str, ...] = positionals(f"Any of {', '.join(NAMES)}; by default all but the last two.", ())
+    names: tuple[str, ...] = positionals(f"Any of {', '.join(NAMES)}; by default all but the last three.", ())
     size: Size = "nano"
     """The bundled models, or the paper's architectures with random weights, which need a GPU and no download."""
     recipe: str | None = None
@@ -43,12 +45,16 @@ class BenchConfig(Compute):
     """Time the baseline too."""
     repeats: int = 1
     """Report the median of this many runs."""
+    solver_steps: int | None = None
+    """For `surround`: DDIM steps, by default the model's own."""
     log: LogSize = LogSize()
     race: Race = Race()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(1, repeats=self.repeats)
+        if self.solver_steps is not None:
+            require_sampling(self.solver_steps, guidance=1)
 
 
 def bench(config: BenchConfig) -> dict[str, Any]:
@@ -79,6 +85,10 @@ def bench(config: BenchConfig) -> dict[str, Any]:
             report["results"] += [_result("fuse", fused), _result(name, rendered, plain)]
         elif name == "gaussians":
             report["results"].append(_result(name, render_cloud(config.repeats)))
+        elif name == "surround":
+            say("Timing surround")
+            ways = time_frame(config.size, compute, config.solver_steps, config.repeats, config.baseline)
+            report["results"] += [_result(way, *timings) for way, timings in ways.items()]
         elif name in PARTS_OF_STEP:
             report["results"].append(_result(name, *(t.only(*PARTS_OF_STEP[name]) for t in both(networks.step))))
         else:
@@ -100,6 +110,10 @@ def show(report: dict[str, Any]) -> None:
             ", ".join(f"{name} {share:.0%}" for name, share in shares if share >= 0.05),
         )
         notes += [f"{result['name']}: {key.replace('_', ' ')} {result[key]}" for key in result if "scaled" in key]
+        if result["name"] == "surround":
+            stock = result.get("baseline_peak_memory_mb")
+            notes.append(f"surround: {result['solver_steps']} solver steps, for one frame of six views")
+            notes += [f"surround: the stock pipeline's peak is {stock:.0f} MB"] if stock else []
         if result.get("warm_up_seconds", 0) > 10:
             notes.append(f"{result['name']}: warming up, with any compilation, took {result['warm_up_seconds']:.0f} s")
         if result.get("speedup", 1) is None:
@@ -119,6 +133,8 @@ def _checked_names(config: BenchConfig) -> list[str]:
     for name in names:
         if name not in NAMES:
             raise UserError(unknown("benchmark", name, NAMES))
+    if config.solver_steps and "surround" not in names:
+        raise UserError("solver_steps is for `reindrive bench surround`; the others take theirs from --recipe.")
     if config.recipe:
         find_config(config.recipe, "rl", "recipe")
     if config.size == "paper" and "time-to-quality" in names:

@@ -1,20 +1,18 @@
 """FrozenDrive's sampling beside the stock ControlNet pipeline, on the same weights, for one frame of six views."""
 
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import torch
 from diffusers import AutoencoderKL, DDIMScheduler, StableDiffusionControlNetPipeline, UNet2DConditionModel
 from diffusers.models.attention_processor import AttnProcessor2_0
 from torch import Tensor
 
+from reindrive.bench.sides import Size
 from reindrive.bench.timing import Timing, timed
-from reindrive.config.command import run_command
 from reindrive.config.compute import Compute
-from reindrive.config.console import say
-from reindrive.config.errors import require_at_least
 from reindrive.config.files import WEIGHTS
 from reindrive.config.seeds import seeded
 from reindrive.data_builders.surround_cases import Staging, open_for_layout
@@ -23,7 +21,7 @@ from reindrive.generators.surround.backbone import Backbone
 from reindrive.generators.surround.card import Card, Method, Stage
 from reindrive.generators.surround.model import Surround
 from reindrive.render.layout import Layout, frozendrive_channels
-from reindrive.scene import Clip, Shot
+from reindrive.scene import Clip
 from reindrive.scene.scene import PROMPT
 
 UNETS: dict[str, dict[str, Any]] = {
@@ -58,23 +56,21 @@ def random_surround(method: Method, clip: Clip, compute: Compute, stage: Stage =
         return Surround(backbone, card)
 
 
-def sampling(size: str, compute: Compute, repeats: int = 1, steps: int | None = None) -> dict[str, Timing]:
-    """Seconds and peak memory for a frame with its views apart, as `stock` draws it; joined; and with a previous one.
-
-    `size` is nano or paper. The stock pipeline comes last, since it takes the network apart.
-    """
+def time_frame(
+    size: Size, compute: Compute, steps: int | None, repeats: int, baseline: bool
+) -> dict[str, list[Timing]]:
+    """A frame with its views apart, which is the work of the stock pipeline beside it; joined; and after another."""
     bundled = WEIGHTS / "models" / "frozendrive"
     model = Surround.load(bundled, compute) if size == "nano" else random_surround("frozendrive", PAPER, compute)
     card, steps = model.for_sampling().card, steps or model.card.solver_steps
-    scene, clip = open_for_layout("synthetic:200+ring"), Clip(1, card.clip.height, card.clip.width)
-    staging = Staging.of(scene, [Shot.of(scene, clip, 8, camera) for camera in scene.cameras])
+    staging = Staging.of(open_for_layout("synthetic:200+ring"), Clip(1, card.clip.height, card.clip.width), 8)
     layout = staging.layout
     twice = Layout(layout.planes[[0, 0]], layout.ego_from_pixel, layout.previous_from_ego[[0, 0]])
     request = Request(Layout.stacked([twice]), staging.rig, [PROMPT], [("bench",)])
 
-    def measure(name: str, work: Callable[[int], object]) -> None:
-        timings[name] = timed(lambda _: work(steps), lambda _: work(1), {}, repeats, model.device.type == "cuda")
-        say(f"{name}: {timings[name].seconds:.3f} s for {steps} steps, {timings[name].peak_memory_mb:.0f} MB at most")
+    def measured(work: Callable[[int], object]) -> Timing:
+        timing = timed(lambda _: work(steps), lambda _: work(1), {}, repeats, model.device.type == "cuda")
+        return replace(timing, notes=timing.notes | {"solver_steps": steps})
 
     @torch.no_grad()
     def frame(count: int, previous: Tensor | None = None) -> Tensor:
@@ -82,13 +78,12 @@ def sampling(size: str, compute: Compute, repeats: int = 1, steps: int | None = 
         model.backbone.decode(latents).cpu()
         return latents
 
-    previous, timings = frame(1), dict[str, Timing]()
-    measure("with_previous", lambda count: frame(count, previous))
-    measure("joined", frame)
+    after_another, joined = measured(partial(frame, previous=frame(1))), measured(frame)
     model.network.joins_views = False
-    measure("apart", frame)
-    measure("stock", stock_sampler(model, layout))
-    return timings
+    apart = [measured(frame)]
+    if baseline:  # last, since it takes the network apart
+        apart.append(measured(stock_sampler(model, layout)))
+    return {"surround": apart, "surround-joined": [joined], "surround-previous": [after_another]}
 
 
 def stock_sampler(model: Surround, layout: Layout) -> Callable[..., Any]:
@@ -109,26 +104,3 @@ def stock_sampler(model: Surround, layout: Layout) -> Callable[..., Any]:
         return pipeline(image=channels, num_inference_steps=steps, **texts, **options).images
 
     return run
-
-
-@dataclass(frozen=True, kw_only=True)
-class SurroundBenchConfig(Compute):
-    """Time one frame of six views, and measure its peak memory."""
-
-    size: Literal["nano", "paper"] = "nano"
-    """The bundled model, or Stable Diffusion 1.5's architecture with random weights at 448x800, which needs a GPU."""
-    solver_steps: int | None = None
-    """By default the model's own."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_at_least(1, solver_steps=1 if self.solver_steps is None else self.solver_steps)
-
-
-def bench(config: SurroundBenchConfig) -> dict[str, Any]:
-    timings = sampling(config.size, config, steps=config.solver_steps)
-    return {name: {"seconds": own.seconds, "peak_memory_mb": own.peak_memory_mb} for name, own in timings.items()}
-
-
-if __name__ == "__main__":
-    sys.exit(run_command("bench.surround", bench))

@@ -12,7 +12,7 @@ from reindrive.config.errors import Problems, UserError
 from reindrive.config.parallel import in_workers
 from reindrive.config.seeds import digest
 from reindrive.data_builders.cases import CASES_PER_JOB, CaseConfig, Plan, plan_cases
-from reindrive.data_builders.surround_clips import require_contents
+from reindrive.data_builders.surround_needs import require_contents
 from reindrive.logs import open_shapes, scene_digest
 from reindrive.render import Rendering, render_points
 from reindrive.render.layout import Layout
@@ -23,23 +23,28 @@ from reindrive.scene.labels import Labels
 from reindrive.scene.rig import Rig
 from reindrive.scene.scenarios import ALL
 from reindrive.scene.scene import PROMPT
+from reindrive.scene.selection import EGO
 
 Family = list[Plan]
 """One scenario's plans, one for each camera."""
 Result = TypeVar("Result")
 GREY = 128
+UNMOVED = 0.02
+"""In metres, and about as many radians."""
 
 
 @dataclass(frozen=True, eq=False)
 class Staging:
-    """An edited scene before all its cameras."""
+    """A scene, perhaps edited, before its cameras."""
 
     scene: Scene
     shots: list[Shot]
     renderings: list[Rendering]
 
     @staticmethod
-    def of(scene: Scene, shots: list[Shot]) -> "Staging":
+    def of(scene: Scene, clip: Clip, start: int, cameras: Sequence[str] = ()) -> "Staging":
+        """By default with every camera."""
+        shots = [Shot.of(scene, clip, start, camera) for camera in cameras or scene.cameras]
         return Staging(scene, shots, [render_points(scene, shot) for shot in shots])
 
     @property
@@ -87,6 +92,10 @@ def plan_families(config: CaseConfig, needs: Collection[str] = (), method: str =
     ]
 
 
+def with_prompt(plans: list[Plan], prompt: str | None) -> list[Plan]:
+    return plans if prompt is None else [replace(p, scenario=replace(p.scenario, prompt=prompt)) for p in plans]
+
+
 def prompt_of(plan: Plan, scene: Scene) -> str:
     """A scenario that gives no prompt keeps its scene's weather."""
     return scene.caption if plan.scenario.prompt == PROMPT else plan.scenario.prompt
@@ -95,24 +104,47 @@ def prompt_of(plan: Plan, scene: Scene) -> str:
 def stream_families(
     families: Sequence[Family], clip: Clip, workers: int | None, take: Callable[[Family, Staging], Result]
 ) -> Iterator[tuple[Family, Result]]:
-    """What `take` makes of each family's staging, worked out in workers, scene by scene."""
-    by_scene: dict[str, list[Family]] = defaultdict(list)
+    """What `take` makes of each family's staging."""
+    return by_scene(families, workers, partial(_taken, take, clip))
+
+
+def by_scene(
+    families: Sequence[Family], workers: int | None, work: Callable[[Family, Scene], Result]
+) -> Iterator[tuple[Family, Result]]:
+    """What `work` makes of each family and its unedited scene, in workers, scene by scene."""
+    sharing: dict[str, list[Family]] = defaultdict(list)
     for family in families:
-        by_scene[family[0].scenario.scene].append(family)
-    jobs = [own[n : n + CASES_PER_JOB] for own in by_scene.values() for n in range(0, len(own), CASES_PER_JOB)]
-    for job, results in zip(jobs, in_workers(partial(_taken, take, clip), jobs, workers), strict=True):
+        sharing[family[0].scenario.scene].append(family)
+    jobs = [own[n : n + CASES_PER_JOB] for own in sharing.values() for n in range(0, len(own), CASES_PER_JOB)]
+    for job, results in zip(jobs, in_workers(partial(_worked, work), jobs, workers), strict=True):
         yield from zip(job, results, strict=True)
 
 
-def _taken(take: Callable[[Family, Staging], Result], clip: Clip, job: list[Family]) -> list[Result]:
+def starts_as_recorded(family: Family, scene: Scene, clip: Clip) -> bool:
+    """Whether the edits leave the ego and every actor of the first frame as the log's images show them."""
+
+    def poses(own: Scene) -> dict[str, torch.Tensor]:
+        present = {actor.id: actor.world_from_box[start] for actor in own.actors if actor.present[start]}
+        return present | {EGO: own.world_from_ego[start]}
+
+    start = int(family[0].scenario.start)
+    before, after = poses(scene), poses(_edited(family, scene, clip))
+    return before.keys() == after.keys() and all((before[key] - after[key]).abs().max() < UNMOVED for key in before)
+
+
+def _worked(work: Callable[[Family, Scene], Result], job: list[Family]) -> list[Result]:
     scene = open_for_layout(job[0][0].scenario.scene)
-    return [take(family, _staged(scene, family, clip)) for family in job]
+    return [work(family, scene) for family in job]
 
 
-def _staged(scene: Scene, family: Family, clip: Clip) -> Staging:
+def _taken(take: Callable[[Family, Staging], Result], clip: Clip, family: Family, scene: Scene) -> Result:
     scenario = family[0].scenario
-    shots = [Shot.of(scene, clip, int(scenario.start), camera) for camera in scenario.cameras]
-    return Staging.of(apply_edits(scene, shots[0], scenario.edits), shots)
+    return take(family, Staging.of(_edited(family, scene, clip), clip, int(scenario.start), scenario.cameras))
+
+
+def _edited(family: Family, scene: Scene, clip: Clip) -> Scene:
+    scenario = family[0].scenario
+    return apply_edits(scene, Shot.of(scene, clip, int(scenario.start), scenario.cameras[0]), scenario.edits)
 
 
 def _observed(actor: Actor) -> Actor:

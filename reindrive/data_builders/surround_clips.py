@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,59 +13,19 @@ import torch
 from torch import Tensor
 
 from reindrive.config.console import progress
-from reindrive.config.errors import Problems, UserError, reading, unknown
+from reindrive.config.errors import Problems, reading
 from reindrive.config.files import FORMAT_VERSIONS, staged
 from reindrive.config.parallel import in_workers
 from reindrive.config.ranks import Ranks
 from reindrive.config.seeds import digest, seeded
-from reindrive.logs import open_outline, open_shapes, scene_digest
-from reindrive.render import render_points
+from reindrive.data_builders.surround_cases import Staging
+from reindrive.logs import open_shapes, scene_digest
 from reindrive.render.layout import CLASSES, Layout, class_of
-from reindrive.scene import Clip, Scene, Shot
-from reindrive.scene.rig import Rig
-from reindrive.scene.scene import SYNTHETIC
+from reindrive.scene import Clip
 
-LACKS = {"boxes": "boxes", "map": "map", "lidar": "LiDAR points"}
-"""What a layout may be made without."""
-WITHOUT_HELP = "For a surround-view model: leave any of boxes, map and lidar out of the layout. A log may then lack it."
 BYTES_PER_PIXEL = 4
 """Of a shard, at most: 3 for the image, and layouts are mostly empty."""
 KEPT_BYTES = 4 * 2**30
-
-
-def lacks_named(words: Sequence[str]) -> tuple[str, ...]:
-    if strange := [word for word in words if word.lower() not in LACKS]:
-        raise UserError(unknown("value of without", strange[0], LACKS))
-    return tuple(name for name in LACKS if name in map(str.lower, words))
-
-
-def require_contents(scene: Scene, source: str, needs: Collection[str], method: str) -> None:
-    if not scene.cameras:
-        raise UserError(f"{source} has no camera images, so there are no cameras to draw; give a log that has them.")
-    absent = {*scene.missing, *(() if scene.map_lines or any(scene.map_areas.values()) else ["map"])}
-    if lacking := [name for name in needs if name in absent]:
-        raise UserError(
-            f"{source} has no {' and no '.join(LACKS[name] for name in lacking)}, which {method} reads. Give a log "
-            f"that has this, or add `--without {' '.join(lacking)}` to leave those channels empty."
-        )
-
-
-def common_rig(sources: Sequence[str], clip: Clip, needs: Collection[str], method: str) -> Rig:
-    """The scenes' one rig, having named all those that cannot be trained on."""
-    rigs: dict[str, Rig] = {}
-    # Synthetic scenes of one variant differ in nothing that matters here.
-    kinds = {source.partition("+")[2] if source.startswith(SYNTHETIC) else source: source for source in sources}
-    problems = Problems()
-    for source in kinds.values():
-        with problems.at():
-            require_contents(scene := open_outline(source), source, needs, method)
-            if scene.frames < clip.frames:
-                raise UserError(f"{source} has {scene.frames} frames; leave it out, or lower clip.frames.")
-            rigs[source] = Rig.of(camera.fitted(clip.height, clip.width) for camera in scene.cameras.values())
-            if rigs[source].neighbours != (first := next(iter(rigs.items())))[1].neighbours:
-                raise UserError(f"{source} has another set of cameras than {first[0]}; train on one rig at a time.")
-    problems.raise_any()
-    return next(iter(rigs.values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,12 +87,11 @@ class SurroundClips:
             scene, arrays, counts = open_shapes(source), dict[str, Any](), [0] * len(CLASSES)
             starts = torch.randperm(scene.frames - clip.frames + 1, generator=seeded(seed, "starts", scene.source))
             for number, start in enumerate(chosen := starts[:per_scene].tolist()):
-                shots = [Shot.of(scene, clip, start, camera) for camera in scene.cameras]
-                layout = Layout.of(scene, shots, [render_points(scene, shot).depth_m for shot in shots])
-                images = torch.stack([shot.recorded_video(scene) for shot in shots], dim=1)
-                arrays |= {f"{number}.{name}": t.numpy() for name, t in {"images": images, **vars(layout)}.items()}
+                staging = Staging.of(scene, clip, start)
+                tensors = {"images": staging.recorded(), **vars(staging.layout)}
+                arrays |= {f"{number}.{name}": tensor.numpy() for name, tensor in tensors.items()}
                 for actor in scene.actors:
-                    counts[class_of(actor.category)] += int(actor.present[shots[0].window].sum())
+                    counts[class_of(actor.category)] += int(actor.present[staging.shots[0].window].sum())
             facts = json.dumps({"clips": len(chosen), "caption": scene.caption, "counts": counts})
             with staged(self.files[source]) as new:
                 np.savez_compressed(new, facts=np.frombuffer(facts.encode(), np.uint8), **arrays)

@@ -107,9 +107,8 @@ class SurroundSubject:
         self.models = {"Model": chosen}
         if config.baseline:
             self.models["Baseline"] = replace(ChosenSurround.of(config, config.baseline), clip=chosen.clip)
-        self.details = dict.fromkeys(["adapter", "completion", "reconstruction", "depth"]) | {
-            "guidance": chosen.guidance
-        }
+        sampling = {"guidance": chosen.guidance, "first_frame": config.first_frame, "without": chosen.card.without}
+        self.details = dict.fromkeys(["adapter", "completion", "reconstruction", "depth"]) | sampling
 
     def plan(self) -> list[Family]:
         """Each model checks the scenarios for itself, and they give the same jobs."""

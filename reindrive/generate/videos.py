@@ -13,9 +13,8 @@ from reindrive.config.console import progress, say
 from reindrive.config.errors import UserError, require_at_least
 from reindrive.config.files import digest_of, locked
 from reindrive.config.ranks import join_ranks
-from reindrive.config.seeds import digest
 from reindrive.data_builders.cases import Plan, ScenarioConfig, plan_cases, stream_cases
-from reindrive.data_builders.surround_cases import Family, stream_families
+from reindrive.data_builders.surround_cases import Family, stream_families, with_prompt
 from reindrive.generate.folder import VideoFolder, digest_file
 from reindrive.generate.model import ChosenModel, require_reward
 from reindrive.generate.records import Record, label_record, scenario_record
@@ -72,11 +71,9 @@ def generate(config: GenerateConfig) -> dict[str, Any]:
     """Return the paths of the `videos` and their `labels`, in the order of the scenarios, the path of the `coco` file,
     and how many videos were `generated` now and `kept` from before. A surround-view model adds its `nuscenes` tables.
     """
-    ranks, maker = (
-        join_ranks(config.torch_device),
-        _SurroundVideos(config) if config.is_surround else _WanVideos(config),
-    )
-    folder = VideoFolder(Path(config.output).expanduser(), maker.settings | {"seed": config.seed})
+    ranks, maker = join_ranks(config.torch_device), (_SurroundVideos if config.is_surround else _WanVideos)(config)
+    settings = maker.settings | {"seed": config.seed, "prompt": config.prompt}
+    folder = VideoFolder(Path(config.output).expanduser(), settings)
     jobs = ranks.on_main(maker.plan)
     names = [plan.scenario.name for job in jobs for plan in job]
     with ExitStack() as held:
@@ -116,15 +113,6 @@ def _claim(folder: VideoFolder, jobs: list[Family], overwrite: bool, held: ExitS
     return waiting
 
 
-def _prompted(plans: list[Plan], prompt: str | None) -> list[Plan]:
-    if prompt is None:
-        return plans
-    return [
-        replace(plan, scenario=replace(plan.scenario, prompt=prompt), fingerprint=digest(plan.fingerprint, prompt))
-        for plan in plans
-    ]
-
-
 class _WanVideos:
     """Each camera is a job of its own."""
 
@@ -138,7 +126,7 @@ class _WanVideos:
         self.settings = _settings(config, self.model, self.cases.clip)
 
     def plan(self) -> list[Family]:
-        plans = _prompted(plan_cases(self.cases), self.config.prompt)
+        plans = with_prompt(plan_cases(self.cases), self.config.prompt)
         _require_judgeable(self.config, plans)
         return [[plan] for plan in plans]
 
@@ -163,8 +151,7 @@ class _SurroundVideos:
         self.config, self.settings = config, self.model.settings
 
     def plan(self) -> list[Family]:
-        families = self.model.plan(self.config.at_size(self.model.clip), self.config.prompt)
-        return [_prompted(family, self.config.prompt) for family in families]
+        return self.model.plan(self.config.at_size(self.model.clip), self.config.prompt)
 
     def load(self) -> None:
         self.sampler = self.model.load(self.config)
@@ -173,8 +160,10 @@ class _SurroundVideos:
         for family, setup in stream_families(jobs, self.model.clip, self.config.workers, self.model.setup):
             videos = draw(self.sampler, setup, (self.config.seed, family[0].family))
             for plan, video, labels in zip(family, videos, setup.labels, strict=True):
-                record = {"scenario": scenario_record(plan) | {"prompt": setup.prompt}}
-                yield plan, video, setup.fps, record | label_record(plan.scenario.name, labels)
+                record = label_record(plan.scenario.name, labels)
+                if "boxes" in self.model.card.without:  # the model was not told where they are
+                    record["frames"] = [frame | {"objects": []} for frame in record["frames"]]
+                yield plan, video, setup.fps, {"scenario": scenario_record(plan) | {"prompt": setup.prompt}} | record
 
 
 def _whole_clip(window: Clip, frames: int | None) -> Clip:

@@ -13,7 +13,8 @@ from reindrive.config.console import say
 from reindrive.config.errors import Problems, UserError, require_at_least
 from reindrive.config.files import digest_of, require_space
 from reindrive.config.seeds import digest
-from reindrive.data_builders.surround_clips import WITHOUT_HELP, SurroundClip, SurroundClips, common_rig, lacks_named
+from reindrive.data_builders.surround_clips import SurroundClip, SurroundClips
+from reindrive.data_builders.surround_needs import WITHOUT_HELP, common_rig, lacks_named
 from reindrive.diffusion import noise_prediction_task
 from reindrive.generators.sizes import TRAINED_BYTES
 from reindrive.generators.surround.backbone import Backbone, BackboneFiles

@@ -7,12 +7,12 @@ import pytest
 
 from reindrive.data_builders.surround_cases import Staging, open_for_layout
 from reindrive.metrics.agreement import Places, disagreement
-from reindrive.scene import Clip, Shot
+from reindrive.scene import Clip
 
 
 def test_true_images_agree_and_a_changed_view_or_frame_shows_in_its_own_measure():
     scene = open_for_layout("synthetic:3+ring")
-    staging = Staging.of(scene, [Shot.of(scene, Clip(5), 10, camera) for camera in ("front", "front_left")])
+    staging = Staging.of(scene, Clip(5), 10, ("front", "front_left"))
     places, videos = Places(scene, staging.shots, staging.renderings), staging.recorded() // 2
     pairs = places.across_views(), places.across_frames()
     floors = [disagreement(videos, own) for own in pairs]

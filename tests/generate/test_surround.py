@@ -16,7 +16,7 @@ from reindrive.logs import open_outline
 from reindrive.logs.synthetic import true_video
 from reindrive.media import read_image, read_video
 from reindrive.render.layout import Layout
-from reindrive.scene import Clip, Shot
+from reindrive.scene import Clip
 from reindrive.scene.edits import Shift, apply_edits
 from reindrive.scene.scene import PROMPT
 
@@ -29,7 +29,7 @@ def ring():
 
 
 def staged(scene, frames=1, cameras=("front",)):
-    return Staging.of(scene, [Shot.of(scene, Clip(frames), 10, camera) for camera in cameras])
+    return Staging.of(scene, Clip(frames), 10, cameras)
 
 
 def drawn(name, stagings, prompts, first=None, **options):
@@ -110,29 +110,41 @@ def test_a_scenario_is_kept_or_drawn_again_as_a_whole(cli):
     given = scenarios("{name: a, scene: 'synthetic:100+ring', cameras: [front, front_left]}")
 
     def run(*more, code=0):
-        return cli(
-            "generate",
-            "--model",
-            "frozendrive",
-            *given,
-            *QUICK,
-            "--frames",
-            1,
-            "--output",
-            "out",
-            "--json",
-            *more,
-            code=code,
-        )
+        options = [*given, *QUICK, "--frames", 1, "--output", "out", "--json", *more]
+        return cli("generate", "--model", "frozendrive", *options, code=code)
 
     assert [json.loads(run().out)["generated"] for _ in range(2)] == [2, 0]
     first = Path("out/a.mp4").read_bytes()
     Path("out/a.front_left.mp4").unlink()
     assert json.loads(run().out)["generated"] == 2
     assert Path("out/a.mp4").read_bytes() == first
-    assert json.loads(run("--prompt", "Snow.").out)["generated"] == 2
+    assert "prompt: None -> Snow." in run("--prompt", "Snow.", code=2).err
+    assert Path("out/a.mp4").read_bytes() == first
+    assert json.loads(run("--prompt", "Snow.", "--overwrite", "true").out)["generated"] == 2
     assert json.loads(Path("out/labels/a.json").read_text())["scenario"]["prompt"] == "Snow."
     assert "guidance: 1.0 -> 3.0" in run("--guidance", 3, code=2).err
+
+
+def test_a_recorded_start_is_refused_where_the_edits_or_the_weather_contradict_it(cli):
+    changes = {
+        "spun": "edits: [spin: {actor: nearest, degrees: 90}]",
+        "later": "edits: [remove: {actor: nearest, start_s: 0.2}], prompt: Sunny",
+        "removed": "edits: [remove: {actor: nearest}]",
+        "aside": "edits: [shift: {actor: ego, left_m: 1}]",
+        "dark": "prompt: Night",
+    }
+    given = scenarios("\n  - ".join(f"{{name: {name}, scene: 'synthetic:3', {own}}}" for name, own in changes.items()))
+    options = [*given, *QUICK, "--first_frame", "recorded", "--output", "out"]
+    said = cli("generate", "--model", "frozendrive", *options, code=2).err
+    assert [name for name in changes if f"'{name}'" in said] == ["removed", "aside", "dark"]
+
+
+def test_boxes_that_the_model_was_not_given_are_not_labelled(cli):
+    given = scenarios("{name: a, scene: 'synthetic:3', cameras: [front], prompt: under an overcast sky}")
+    said = cli("generate", "--model", "panacea", *given, *QUICK, "--frames", 1, "--without", "boxes", "--output", "out")
+    coco = json.loads(Path("out/coco.json").read_text())
+    assert (len(coco["images"]), coco["annotations"]) == (1, [])
+    assert "draws a clear one" in said.err
 
 
 def test_a_real_log_is_told_what_it_lacks_and_may_go_without(cli, data):
@@ -159,6 +171,7 @@ def test_a_real_log_is_told_what_it_lacks_and_may_go_without(cli, data):
         ("generate --config panacea --scenes synthetic:3 --clip.height 4096 --clip.width 4096", "pixels to attend"),
         ("generate --config panacea --guidance 0", "guidance is 0"),
         ("generate --config panacea --scenes synthetic:3 --prompt " + "z" * 80, "this model reads 77"),
+        ("generate --config panacea --prompt no-rain", "would pass over 'no'"),
         ("generate --scenarios nano --guidance 2", "an option of surround-view models"),
         ("generate --scenarios nano --model nano-sd", "backbone"),
         ("evaluate --config panacea --baseline nano", "not a surround-view model"),

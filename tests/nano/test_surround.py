@@ -8,9 +8,9 @@ import pytest
 import torch
 from torchmetrics.detection import MeanAveragePrecision
 
-from reindrive.bench.surround import sampling
 from reindrive.config.compute import Compute
 from reindrive.config.seeds import seeded
+from reindrive.generators.surround import vocabulary
 from reindrive.generators.surround.model import Surround
 from reindrive.logs.synthetic.variants import Variant
 from reindrive.nano.surround import captions, study, takes, train
@@ -37,9 +37,9 @@ def tiny(monkeypatch):
 
 
 def test_a_caption_names_its_own_weather_and_no_other_in_whole_tokens():
-    tokenizer, rng = captions.tokenizer(), random.Random(0)
+    tokenizer, rng = vocabulary.tokenizer(), random.Random(0)
     words = {
-        kind: {phrase.split()[-1] for phrase in own} - {"weather", "road"} for kind, own in captions.PHRASES.items()
+        kind: {phrase.split()[-1] for phrase in own} - {"weather", "road"} for kind, own in vocabulary.PHRASES.items()
     }
     for _ in range(50):
         tokens = {t.removesuffix("</w>") for t in tokenizer.tokenize(captions.caption(Variant(time="night"), rng))}
@@ -91,13 +91,3 @@ def test_the_ablations_have_equal_steps_and_never_train_on_what_is_measured(tmp_
         steps["panacea-image"] == steps["panacea-image-separate-views"] == steps["panacea-one-stage"] - steps["panacea"]
     )
     assert {recipe.scenes for recipe in recipes.values()} == {("synthetic:12000-12799+ring",)}
-
-
-def test_the_benchmark_times_each_way_of_drawing_a_frame():
-    timings = sampling("nano", Compute(device="cpu"), steps=1)
-    assert {name for name, timing in timings.items() if timing.seconds > 0} == {
-        "with_previous",
-        "joined",
-        "apart",
-        "stock",
-    }

@@ -27,12 +27,12 @@ from reindrive.render.layout import (
     nearness,
     panacea_channels,
 )
-from reindrive.scene import Clip, Shot
+from reindrive.scene import Clip
 from reindrive.scene.rig import NOBODY
 
 
 def staged(scene, start=10, size=(128, 224)):
-    return Staging.of(scene, [Shot.of(scene, Clip(1, *size), start, camera) for camera in scene.cameras])
+    return Staging.of(scene, Clip(1, *size), start)
 
 
 @pytest.fixture(scope="module")

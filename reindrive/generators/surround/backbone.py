@@ -1,6 +1,7 @@
 """Stable Diffusion on stock classes. The bundled small backbone and the full ones load through the same lines."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from reindrive.config.compute import Compute
 from reindrive.config.errors import UserError, loading_model
 from reindrive.config.files import find_weights
 from reindrive.generators.pixels import to_signal, to_videos
+from reindrive.generators.surround import vocabulary
 
 PIXELS_AT_ONCE = 2**20
 """Through the VAE, whose full-size activations would otherwise set the peak of memory."""
@@ -43,11 +45,18 @@ class BackboneFiles:
             raise UserError(f"model '{name}' is not Stable Diffusion 1 or 2; use one like {EXAMPLE}.")
         return BackboneFiles(source, unet, 2 ** (levels - 1), tokenizer)
 
+    @cached_property
+    def is_small(self) -> bool:
+        """Whether it knows only the words of `vocabulary`, as nano-sd and any retrained copy do."""
+        return bool(self.tokenizer.get_vocab() == vocabulary.tokenizer().get_vocab())
+
     def require_prompt(self, prompt: str) -> None:
-        """The encoder would drop the end, which is where the weather often stands."""
+        """The encoder would drop a long one's end, which is where the weather often stands."""
         limit = self.tokenizer.model_max_length
         if (tokens := len(self.tokenizer(prompt, verbose=False).input_ids)) > limit:
             raise UserError(f"the prompt has {tokens} tokens, and this model reads {limit}; shorten it.")
+        if self.is_small:
+            vocabulary.weather_of(prompt)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from transformers import CLIPTextConfig, CLIPTextModel
 
 from reindrive.config.console import say
 from reindrive.diffusion import draw_noise, noise_prediction_task
+from reindrive.generators.surround import vocabulary
 from reindrive.generators.surround.backbone import Backbone, image_signal
 from reindrive.nano.surround import captions
 from reindrive.nano.surround.pictures import VARIANTS, Pictures
@@ -52,7 +53,7 @@ def train_vae(config: SupervisedConfig, images: Tensor) -> Any:
 
 def train_backbone(config: SupervisedConfig, pictures: Pictures, vae: Any) -> Any:
     """The whole pipeline, on the CPU."""
-    run, device, tokenizer = Run(config), config.torch_device, captions.tokenizer()
+    run, device, tokenizer = Run(config), config.torch_device, vocabulary.tokenizer()
     unet, encoder = _untrained(tokenizer, config.seed)
     # The velocity, and no signal at the last timestep: otherwise the first step could not choose between day and night.
     scheduler = DDIMScheduler(

@@ -1,27 +1,11 @@
-"""The small backbone's language: a few ways to say each weather, among words that mean nothing to it."""
+"""The captions that the small backbone is trained on."""
 
 import random
 import string
-from typing import Any
 
-from tokenizers.pre_tokenizers import ByteLevel
-from transformers import CLIPTokenizer
-
+from reindrive.generators.surround.vocabulary import FILLERS, PHRASES, SUNNY
 from reindrive.logs.synthetic.variants import Variant
 from reindrive.scene.scene import PROMPT
-
-TOKENS = 77
-PHRASES = {
-    "day": ("day", "daytime", "in daylight", "at noon", "in the morning", "in the afternoon"),
-    "dusk": ("dusk", "at dusk", "sunset", "at sunset", "in the evening", "twilight", "at dawn", "sunrise"),
-    "night": ("night", "at night", "nighttime", "dark", "at midnight", "after dark", "night time"),
-    "clear": ("clear", "clear weather", "clear sky", "dry"),
-    "rain": ("rain", "rainy", "in the rain", "heavy rain", "rainy weather", "raining", "wet road", "storm"),
-    "snow": ("snow", "snowy", "in the snow", "heavy snow", "snowy weather", "snowing", "winter", "blizzard"),
-    "fog": ("fog", "foggy", "in fog", "heavy fog", "foggy weather", "mist", "misty", "haze"),
-}
-SUNNY = ("sunny", "sunny weather", "sunshine")
-FILLERS = "a the an of on in with and street road city town car cars traffic driving scene view photo busy light"
 
 
 def caption(variant: Variant, rng: random.Random) -> str:
@@ -36,16 +20,3 @@ def caption(variant: Variant, rng: random.Random) -> str:
     rng.shuffle(parts)
     text = "".join(part + rng.choice((" ", " ", " ", ". ", ", ")) for part in parts).strip()
     return f"{PROMPT}{rng.choice(('. ', ', ', ' '))}{text}" if rng.random() < 0.5 else text
-
-
-def tokenizer() -> Any:
-    """Each known word is one token, and any other text is spelt out."""
-    phrases = [PROMPT.lower(), *SUNNY, FILLERS, *(phrase for own in PHRASES.values() for phrase in own)]
-    letters = sorted(ByteLevel.alphabet())
-    pieces, merges = [*letters, *(f"{letter}</w>" for letter in letters)], dict[tuple[str, str], None]()
-    # Words grow from their ends. Only a last piece then ever merges, so no word's merges can break another's.
-    for word in " ".join(phrases).split():
-        merges |= {(word[n - 1], f"{word[n:]}</w>"): None for n in range(len(word) - 1, 0, -1)}
-    pieces += [*map("".join, merges), "<|startoftext|>", "<|endoftext|>"]
-    vocabulary = {piece: number for number, piece in enumerate(pieces)}
-    return CLIPTokenizer(vocab=vocabulary, merges=list(merges), model_max_length=TOKENS)

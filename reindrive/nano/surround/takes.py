@@ -56,7 +56,7 @@ def held_out(seed: int) -> list[Takes]:
     """A clip, its first frame by night, and that frame with the nearest vehicle moved a lane aside."""
     scene = open_for_layout(f"synthetic:{seed}+ring")
     start = int(torch.randint(FRAMES - CLIP.frames + 1, (), generator=seeded("held out", seed)))
-    staging = _staging(scene, CLIP, start)
+    staging = Staging.of(scene, CLIP, start)
     places, take = Places(scene, staging.shots, staging.renderings), _take(staging)
     for name, pairs in (("across_views", places.across_views()), ("across_frames", places.across_frames())):
         take[name] = pairs[torch.randint(len(pairs), (PAIRS,), generator=seeded(name, seed))]
@@ -67,11 +67,7 @@ def stills(seed: int) -> list[Takes]:
     """Two frames, far apart."""
     scene = open_for_layout(f"synthetic:{seed}+ring")
     first = int(torch.randint(FRAMES // 2, (), generator=seeded("stills", seed)))
-    return [_take(_staging(scene, STILL, start)) for start in (first, first + FRAMES // 2)]
-
-
-def _staging(scene: Scene, clip: Clip, start: int) -> Staging:
-    return Staging.of(scene, [Shot.of(scene, clip, start, camera) for camera in scene.cameras])
+    return [_take(Staging.of(scene, STILL, start)) for start in (first, first + FRAMES // 2)]
 
 
 def _take(staging: Staging) -> Takes:
@@ -92,12 +88,12 @@ def _moved(scene: Scene, start: int, front_boxes: Tensor) -> Takes:
     try:
         name = select_actor(scene, front, "nearest")
     except Unsuitable:
-        staging = _staging(scene, STILL, start)
+        staging = Staging.of(scene, STILL, start)
     else:
         number = [actor.id for actor in scene.actors].index(name)
         box = scene.actors[number].world_from_box[start]
         # Toward the ego's lane and, for the vehicle that is in it, to the left.
         left_m = MOVE_M * float(box[1, 1].sign()) * (-1 if box[1, 3] > 1 else 1)
-        staging = _staging(apply_edits(scene, front, [Shift(actor=name, left_m=left_m)]), STILL, start)
+        staging = Staging.of(apply_edits(scene, front, [Shift(actor=name, left_m=left_m)]), STILL, start)
         before, after = front_boxes[number], staging.labels[0].visible_boxes[0, number]
     return {f"moved_{key}": value for key, value in (vars(staging.layout) | {"from": before, "to": after}).items()}
