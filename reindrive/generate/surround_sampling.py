@@ -37,6 +37,8 @@ class SurroundSampler:
     guidance: float
     across_frames: bool = True
     """False draws each frame alone."""
+    redraws_first: bool = False
+    """Keep the video stage's own copy of the image stage's frame, to measure that stage by itself."""
 
     @torch.no_grad()
     def __call__(self, request: Request) -> Tensor:
@@ -74,7 +76,9 @@ class SurroundSampler:
             hints = model.hints(layout, request.rig, request.prompts, linked, None if first is None else first[:, 0])
             noise = self._noise(request, length, "window", start)
             done += model.solve(noise, hints, self.solver_steps, self.guidance).split(1, dim=1)[len(done) - start :]
-        return done
+        if given is None or request.first_images is not None or self.redraws_first:
+            return done  # a recorded frame may be in another weather than the prompt's
+        return [given, *done[1:]]
 
     def _noise(self, request: Request, frames: int, *purpose: int | str) -> Tensor:
         backbone, (views, _, height, width) = self.model.backbone, request.layout.planes.shape[2:]

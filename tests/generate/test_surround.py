@@ -73,6 +73,11 @@ def test_attention_across_frames_steadies_the_video(ring, name):
     assert linked.diff(dim=1).abs().mean() < 0.9 * apart.diff(dim=1).abs().mean()
 
 
+def test_a_night_clip_is_night_from_its_first_frame(ring):
+    brightness = drawn("panacea", [staged(ring, 5)], [f"{PROMPT}. Night."])[0].mean((1, 2, 3, 4))
+    assert brightness[0] < 1.3 * brightness[1:].mean()
+
+
 def test_a_recorded_first_frame_is_continued_through_several_windows(ring):
     staging = staged(ring, 9)
     truth = true_video(ring, staging.shots[0]).float()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import torch
@@ -49,7 +50,7 @@ def _bare_scene(name: str, street: Street) -> Scene:
         times_s=torch.from_numpy(TIMES_S).float(),
         world_from_ego=street.world_from_ego,
         actors=tuple(street.actors),
-        image=lambda camera, frame: _photograph(street, bare, cameras[camera], frame),
+        image=cache(lambda camera, frame: _photograph(street, bare, cameras[camera], frame)),  # clips overlap
         map_lines=street.lane_lines(),
         map_areas=street.areas(),
         description=street.variant.description,

@@ -114,7 +114,7 @@ class Lab:
 
     def sampler(self, arm: str) -> SurroundSampler:
         model = Surround.load(self.trained(arm), self.config)
-        return SurroundSampler(model, model.card.solver_steps, model.card.guidance)
+        return SurroundSampler(model, model.card.solver_steps, model.card.guidance, redraws_first=True)
 
     def measured(self, arm: str) -> dict[str, Any]:
         """The arm's row, and those of the controls that differ from it only in sampling."""
