@@ -16,7 +16,7 @@ from reindrive.completion import DEFAULT_COMPLETION, complete_vehicles
 from reindrive.config.command import positionals, run_command, several
 from reindrive.config.console import progress
 from reindrive.config.errors import Problems
-from reindrive.data_builders.gaussians import gaussian_condition, load_reconstructor, recorded_views
+from reindrive.data_builders.gaussians import GaussianConditions
 from reindrive.generate.sampling import Sampler
 from reindrive.generators.base import SamplingConfig
 from reindrive.generators.wan import WanVace
@@ -107,18 +107,15 @@ def _every_second(scene: Scene, first: int) -> Scene:
 def measure(config: OffPathConfig) -> dict[str, Any]:
     """Return each row's scores by column: for each metric, its value on every clip."""
     device, scores, shown = config.torch_device, defaultdict(lambda: defaultdict(lambda: defaultdict(list))), []
-    perceptual, views = PerceptualError(NETWORK, STAGES, device), {}
+    perceptual = PerceptualError(NETWORK, STAGES, device)
+    gaussians = cache(lambda source: GaussianConditions(source, config.depth, device))
     sampler = cache(lambda model: Sampler(WanVace.load(model, config), config.clip.frames, config.solver_steps))
 
     def condition(source: str, trial: Trial) -> Condition:
         if source == "points":
             completed = complete_vehicles(trial.edited, trial.shot, DEFAULT_COMPLETION)
             return Condition.of(completed, trial.shot, render_points(completed, trial.shot))
-        network = load_reconstructor(source, device)
-        if (key := (trial.shot, network.sizes.views)) not in views:
-            views.clear()
-            views[key] = recorded_views(network, trial.scene, trial.shot, config.depth)
-        return gaussian_condition(network, views[key], trial.edited, trial.shot, PROMPT)[0]
+        return gaussians(source)(trial.scene, trial.edited, trial.shot, PROMPT)[0]
 
     for number, trial in enumerate(held_out(config) if config.log else aside(config)):
         given, videos = cache(lambda source, trial=trial: condition(source, trial)), []

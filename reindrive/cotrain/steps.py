@@ -41,14 +41,14 @@ def refine(
     noises = [seed for seed in seeds for _ in range(cameras)]
     videos = generator.decode(sample_latents(generator, generator.prepare_encoded(latents, PROMPT), noises, steps))
     refined = videos.unflatten(0, (count, cameras)).transpose(1, 2).flatten(0, 1)
-    return replace(aside, rgb=refined, present=takes.views.present.flatten(0, 1))
+    return replace(aside, rgb=refined, present=takes.moments.present)
 
 
 def reconstruction_loss(network: Reconstructor, measure: ReconstructionLoss, detour: Detour, weight: float) -> Tensor:
     """Step 1: match the recorded frames and, at `weight`, one moment of the refined views."""
     takes, frames = detour.takes, detour.takes.left.shape[1]
     rows = [n * frames + int(torch.randint(frames, (), generator=seed)) for n, seed in enumerate(detour.seeds)]
-    sources, wanted = takes.views.map(lambda part: part.flatten(0, 1))[rows], detour.refined[rows]
+    sources, wanted = takes.moments[rows], detour.refined[rows]
     wanted = replace(wanted, measured=torch.zeros_like(wanted.measured))  # that depth is the network's own
     refined = measure.compare(network(sources, wanted.viewpoints), wanted, ~wanted.present, "refined")
     return measure.on_recorded(network, takes, detour.seeds) + weight * refined
@@ -64,9 +64,8 @@ def generator_loss(generator: WanVace, network: Reconstructor, detour: Detour, s
         own = slice(n * takes.left.shape[1], (n + 1) * takes.left.shape[1])
         views.append((detour.refined if torch.rand((), generator=seed) < share else detour.rendered)[own])
     videos, (rgb, geometry) = takes.views.rgb[:, :, 0], seen_back(network, Views.join(views), takes)
-    clean, colour = generator.encode(torch.cat([videos, rgb]), draw_references(videos, seeds).repeat(2, 1, 1, 1)).chunk(
-        2
-    )
+    references = draw_references(videos, seeds).repeat(2, 1, 1, 1)
+    clean, colour = generator.encode(torch.cat([videos, rgb]), references).chunk(2)
     prepared = generator.prepare_encoded(with_geometry(colour, geometry, generator.grid), PROMPT)
     return flow_matching_loss(generator, clean, prepared, seeds, shift)
 

@@ -55,7 +55,9 @@ class CotrainConfig(TakesConfig, SamplingConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_at_least(0, shift_m=self.shift_m, refined_weight=self.refined_weight, refined_share=self.refined_share)
+        require_at_least(0, shift_m=self.shift_m, refined_weight=self.refined_weight)
+        if not 0 <= self.refined_share <= 1:
+            raise UserError(f"refined_share is {self.refined_share}; use a share from 0 to 1.")
         require_positive(reconstruction_learning_rate=self.reconstruction_learning_rate)
         if self.distributed != "ddp":
             raise UserError("the branches take turns at one optimiser, which ZeRO cannot; use --distributed ddp.")

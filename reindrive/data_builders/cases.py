@@ -162,6 +162,8 @@ def _for_each_scenario(
     load_completer(config.completion)  # a wrong name is refused once, and workers inherit the model
     if not config.gaussians_digest() and config.depth != ScenarioConfig.depth:
         raise UserError("depth is for Gaussians; add --config freegen or --reconstruction, or leave it out.")
+    if config.reconstruction and config.completion != ScenarioConfig.completion:
+        raise UserError("completion is for LiDAR points, and does nothing to Gaussians; leave it out.")
     by_scene: dict[str, dict[str, Scenario]] = defaultdict(dict)
     for place, scenario in scenarios.items():
         by_scene[scenario.source][place] = scenario
@@ -222,6 +224,9 @@ class _Builder:
         self.config, self.with_truth, self.cameras = config, with_truth, cameras
         self.opener = opener or (partial(open_recording, depth=config.depth) if config.reconstruction else open_scene)
         self._opened: dict[str, tuple[Scene, str]] = {}
+        self.gaussians = config.reconstruction and gaussians.GaussianConditions(
+            config.reconstruction, config.depth, Compute(device=config.device).torch_device
+        )
 
     def plan(self, place: str, scenario: Scenario) -> list[Plan]:
         """One plan per camera. The first keeps the scenario's name, and the others are NAME.CAMERA."""
@@ -263,10 +268,8 @@ class _Builder:
         scene, _ = self._open(scenario.scene)
         shot = Shot.of(scene, self.config.clip, int(scenario.start), scenario.camera)
         config, edited = self.config, self._edited(scene, scenario)
-        if config.reconstruction:
-            network = gaussians.load_reconstructor(config.reconstruction, Compute(device=config.device).torch_device)
-            views = gaussians.recorded_views(network, scene, shot, config.depth)
-            condition, labels = gaussians.gaussian_condition(network, views, edited, shot, scenario.prompt)
+        if self.gaussians:
+            condition, labels = self.gaussians(scene, edited, shot, scenario.prompt)
         else:
             edited = complete_vehicles(without_shadows(scene, edited, shot), shot, config.completion)
             rendering = render_points(edited, shot)

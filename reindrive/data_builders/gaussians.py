@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -87,13 +88,24 @@ def require_views(scene: Scene, cameras: Sequence[str], depth: str) -> None:
         neighbours(scene, camera, 1, depth_source(scene, depth))
 
 
-def recorded_views(network: Reconstructor, scene: Scene, shot: Shot, depth: str) -> Views:
-    source = depth_source(scene, depth)
-    shots = source_shots(scene, shot, network.sizes.views, source)
-    return Views.recorded(scene, shots, source, next(network.parameters()).device)
+class GaussianConditions:
+    """Keeps the last shot's images and depth, which take the longest, for the next path through the same frames."""
+
+    def __init__(self, reconstruction: str, depth: str, device: torch.device) -> None:
+        self.reconstruction, self.depth, self.device = reconstruction, depth, device
+        self._last = WeakKeyDictionary[Scene, dict[object, Views]]()
+
+    def __call__(self, scene: Scene, edited: Scene, shot: Shot, prompt: str) -> tuple[Condition, Labels]:
+        network = load_reconstructor(self.reconstruction, self.device)
+        key = (shot.camera_name, shot.frames, shot.camera.height, shot.camera.width)
+        if key not in self._last.get(scene, {}):
+            source = depth_source(scene, self.depth)
+            shots = source_shots(scene, shot, network.sizes.views, source)
+            self._last[scene] = {key: Views.recorded(scene, shots, source, device_here(self.device))}
+        return _condition(network, self._last[scene][key], edited, shot, prompt)
 
 
-def gaussian_condition(
+def _condition(
     network: Reconstructor, views: Views, edited: Scene, shot: Shot, prompt: str
 ) -> tuple[Condition, Labels]:
     poses, intrinsics = poses_of(edited, shot)

@@ -40,7 +40,7 @@ def draw_references(videos: Tensor, seeds: list[torch.Generator]) -> Tensor:
 
 def seen_aside(network: Reconstructor, takes: Takes, shifts_m: Tensor) -> tuple[Views, Splats]:
     """What the whole rig sees when moved, led by [N * T, V]."""
-    views = takes.views.map(lambda part: part.flatten(0, 1))
+    views = takes.moments
     moved = views.viewpoints.moved((takes.left * shifts_m.to(takes.left.device)[..., None]).flatten(0, 1))
     aside = Views.rendered(splats := splat(network, views, moved), moved)
     return replace(aside, present=aside.present & views.present), splats
@@ -48,7 +48,7 @@ def seen_aside(network: Reconstructor, takes: Takes, shifts_m: Tensor) -> tuple[
 
 def seen_back(network: Reconstructor, aside: Views, takes: Takes) -> tuple[Tensor, Tensor]:
     """The colour and the geometry [N, T, H, W, ...] that the views aside give each take's own camera."""
-    own = takes.views[:, :, :1].map(lambda part: part.flatten(0, 1)).viewpoints
+    own = takes.moments[:, :1].viewpoints
     rgb, geometry = (x[:, 0].unflatten(0, takes.left.shape[:2]) for x in as_control(splat(network, aside, own)))
     return rgb, geometry
 

@@ -48,7 +48,11 @@ def depth_source(scene: Scene, depth: str) -> str:
     try:
         return _metric_model(DEFAULT_MODEL)
     except UserError as error:
-        raise UserError(f"{scene.source} has no depth maps and no LiDAR, so a model must give depth: {error}") from None
+        raise UserError(
+            f"{scene.source} has no depth maps and no LiDAR, and the default depth model could not be fetched. Add "
+            f"depth/CAMERA/FRAME.npy to a plain log, give --depth a model's folder, or run "
+            f"`hf download {DEFAULT_MODEL}` where there is a network and copy the HF_HOME folder here."
+        ) from error
 
 
 def cameras_with_depth(scene: Scene, source: str) -> list[str]:

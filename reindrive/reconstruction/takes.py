@@ -20,9 +20,11 @@ from reindrive.config.ranks import Ranks
 from reindrive.config.seeds import digest, seed_for, seeded
 from reindrive.geometry import box_corners, transform
 from reindrive.logs import count_frames, expand_sources, scene_digest
+from reindrive.logs.sources import open_outline
 from reindrive.reconstruction.depth import cameras_with_depth, depth_digest, depth_source
 from reindrive.reconstruction.views import Views, neighbours, open_recording
 from reindrive.scene import Clip, Scene, Shot
+from reindrive.scene.scene import SYNTHETIC
 
 MAX_MOVERS = 16
 MOVED_M = 0.2
@@ -40,6 +42,11 @@ class Takes:
     """[N, T, 3]: the ego's left, in the world."""
     movers: Tensor
     """[N, T, MAX_MOVERS, 8, 3]: the corners of the nearest moving actors, or NaN."""
+
+    @property
+    def moments(self) -> Views:
+        """Led by [N * T, V]."""
+        return self.views.map(lambda part: part.flatten(0, 1))
 
     def tensors(self) -> dict[str, Tensor]:
         return vars(self.views) | {"left": self.left, "movers": self.movers}
@@ -74,18 +81,23 @@ class TakeSettings:
     def depths(self) -> list[str]:
         return [depth.strip() for depth in self.depth.split(",")]
 
+    def depth_of(self, source: str) -> str:
+        return self.depths[seed_for(self.seed, "depth", scene_digest(source)) % len(self.depths)]
+
 
 class TakeCache:
     """Building it checks the scenes. A shard is named after all that it depends on, so runs may share a folder."""
 
     def __init__(self, scenes: Sequence[str], settings: TakeSettings) -> None:
         self.settings, sources, problems = settings, expand_sources(scenes), Problems()
+        shared = (FORMAT_VERSIONS["takes"], settings, *map(depth_digest, settings.depths))
         for source in sources:
             with problems.at():
                 if (frames := count_frames(source, needs_lidar=False)) < settings.span:
                     raise UserError(f"{source} has {frames} frames, and a clip spans {settings.span}; leave it out.")
+                if not source.startswith(SYNTHETIC):  # which has every kind of depth
+                    depth_source(open_outline(source), settings.depth_of(source))
         problems.raise_any()
-        shared = (FORMAT_VERSIONS["takes"], settings, *map(depth_digest, settings.depths))
         self.names = {source: digest(scene_digest(source), *shared) for source in sources}
         self.digest, self.files, self._starts = digest(*self.names.values()), list[Path](), [0]
 
@@ -141,25 +153,28 @@ def device_here(device: torch.device) -> torch.device:
 
 def record_takes(source: str, settings: TakeSettings, device: torch.device) -> Takes:
     """Half are led by the first camera, which scenarios use by default."""
-    asked = settings.depths[seed_for(settings.seed, "depth", scene_digest(source)) % len(settings.depths)]
-    depth, clip, takes = depth_source(scene := open_recording(source, asked), asked), settings.clip, []
+    scene = open_recording(source, asked := settings.depth_of(source))
+    depth, takes = depth_source(scene, asked), []
     first, *others = cameras_with_depth(scene, depth)[: settings.cameras]
     choices = [(camera, start) for camera in (first, *others) for start in range(scene.frames - settings.span + 1)]
     weights = torch.tensor([1 if camera == first else 1 / len(others) for camera, _ in choices], dtype=torch.float32)
     generator = seeded(settings.seed, "takes", scene.source)
     for choice in weights.multinomial(min(settings.per_scene, len(choices)), generator=generator):
         camera, start = choices[choice]
-        frames, names = (
-            range(start, start + settings.span, settings.stride),
-            neighbours(scene, camera, settings.views, depth),
-        )
-        shots = [Shot(name, scene.cameras[name].fitted(clip.height, clip.width), frames) for name in names]
-        views = Views.recorded(scene, shots, depth, device)[
-            :, [*range(len(names)), *[0] * (settings.views - len(names))]
-        ]
-        views.present[:, len(names) :] = False
+        frames, size = range(start, start + settings.span, settings.stride), (settings.clip.height, settings.clip.width)
+        names = neighbours(scene, camera, settings.views, depth)
+        shots = [Shot(name, scene.cameras[name].fitted(*size), frames) for name in names]
+        views = _padded(Views.recorded(scene, shots, depth, device), settings.views)
         takes.append(Takes(views, scene.world_from_ego[frames, :3, 1], _movers(scene, frames)).tensors())
     return Takes.of({key: torch.stack([take[key] for take in takes]) for key in takes[0]})
+
+
+def _padded(views: Views, count: int) -> Views:
+    """A small rig is filled up with copies of its first camera, which show nothing."""
+    real = views.rgb.shape[1]
+    views = views[:, [*range(real), *[0] * (count - real)]]
+    views.present[:, real:] = False
+    return views
 
 
 def _movers(scene: Scene, frames: range) -> Tensor:

@@ -38,9 +38,13 @@ class Views:
     @staticmethod
     def recorded(scene: Scene, shots: Sequence[Shot], depth: str, device: torch.device) -> "Views":
         """One moment for each frame of the shots. `device` is for a depth model; the result is on the CPU."""
-        views = []
+        views: list[Views] = []
         for shot in shots:
             depth_m, measured = measure_depth(scene, shot, depth, device)
+            if not views and not measured.any():  # its whole image would lie at the sky's distance, and never move
+                raise UserError(
+                    f"depth {depth} gives none for camera {shot.camera_name} of {scene.source}; use another."
+                )
             poses, intrinsics = poses_of(scene, shot)
             view = Views(shot.recorded_video(scene), depth_m, measured, torch.ones_like(measured), poses, intrinsics)
             views.append(view.map(lambda part: part[:, None]))

@@ -80,6 +80,9 @@ class WanTask:
                     raise UserError(f"{name} is for Gaussians; add --reconstruction, or leave it out.")
             self.sources = usable_sources(config.scenes, config.clip)
             return digest(*map(scene_digest, self.sources))
+        for name in ("drop_share", "hidden_share", "reference_within", "completion"):
+            if getattr(clips, name) != getattr(ClipSampling, name):
+                raise UserError(f"clips.{name} is for LiDAR points, and does nothing to Gaussians; leave it out.")
         require_at_least(0, shift_m=config.shift_m)
         views = architecture_of(network := find_reconstruction(config.reconstruction)).views
         settings = TakeSettings(config.clip, 1, views, clips.per_scene, clips.cameras, config.depth, config.seed)

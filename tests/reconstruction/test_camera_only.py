@@ -17,7 +17,7 @@ from reindrive.generators.wan import load_pipeline
 from reindrive.logs import open_scene
 from reindrive.logs.synthetic.depth import true_depth
 from reindrive.media import read_video, to_pil
-from reindrive.reconstruction import depth
+from reindrive.reconstruction import depth, views
 from reindrive.reconstruction.depth import measure_depth
 from reindrive.scene import Clip, Shot
 
@@ -116,6 +116,7 @@ WRONG = {
     "is no street": lambda d: 1 / d,
     "not a table of floats": lambda d: d.clip(0, 200).astype("u2"),
     "its shape is [112, 64]": lambda d: d.T,
+    "none of its values is above 0": lambda d: -d,
 }
 
 
@@ -130,6 +131,46 @@ def test_a_depth_map_reads_the_same_however_it_was_saved_or_names_its_fault(cli,
         scene = open_scene(log, partial=True)
         read = measure_depth(scene, Shot.of(scene, Clip(1)), "files", CPU)[0][0]
         torch.testing.assert_close(read, torch.tensor(clean).clamp(max=depth.FAR_M), rtol=1e-3, atol=0)
+
+
+def test_import_refuses_disparity_and_a_cut_file_of_any_frame(cli, log):
+    (file := log / "depth/front/3.npy").write_bytes((whole := file.read_bytes())[:-9])
+    assert str(file) in cli("import", log, "--output", "stored", code=2).err
+    file.write_bytes(whole)
+    for file in log.glob("depth/front/*"):
+        np.save(file, 300 / np.load(file))
+    assert "disparity" in cli("import", log, "--output", "stored", code=2).err
+
+
+def test_a_log_without_depth_or_a_model_is_refused_before_training_begins(cli, log, tmp_path, monkeypatch):
+    shutil.rmtree(log / "depth")
+    (tmp_path / "incomplete").mkdir()
+    monkeypatch.setattr(depth, "DEFAULT_MODEL", str(tmp_path / "incomplete"))
+    message = cli("sft", "--config", "freegen", "--scenes", log, *SMALL, "--output", "run", code=2).err
+    assert "depth/CAMERA/FRAME.npy" in message and "--depth" in message and not Path("run").exists()
+
+
+def test_a_camera_that_the_lidar_never_saw_is_refused(cli, log):
+    (log / "lidar").mkdir()
+    np.save(log / "lidar/0.npy", np.random.default_rng(0).uniform([-20, -5, 0], [-10, 5, 2], (100, 3)))
+    options = ("--config", "freegen", "--scenarios", "left.yaml", *SMALL, "--depth", "lidar", "--output", "out")
+    assert "gives none for camera front" in cli("preview", *options, code=2).err
+
+
+@pytest.mark.parametrize("command", ["preview --completion none", "sft --clips.hidden_share 0"])
+def test_options_of_the_points_are_refused(cli, command):
+    assert "is for LiDAR points" in cli(*command.split(), "--config", "freegen", "--output", "out", code=2).err
+
+
+def test_paths_through_the_same_frames_share_their_depth_and_no_others_do(log, tmp_path, monkeypatch):
+    measured = []
+    monkeypatch.setattr(views, "measure_depth", lambda *given: measured.append(given[1]) or measure_depth(*given))
+    entry = "{name: n%d, scene: drive, start: %d, edits: [shift: {actor: ego, left_m: %d, duration_s: 0}]}"
+    entries = [entry % (number, *place) for number, place in enumerate([(0, 1), (0, 2), (3, 2)])]
+    (path := tmp_path / "three.yaml").write_text(f"scenarios: [{', '.join(entries)}]")
+    one, two, _ = build_cases(CaseConfig(scenarios=str(path), clip=Clip(1, 32, 48), reconstruction="nano"))
+    assert [shot.frames[0] for shot in measured] == [0, 3]
+    assert not torch.equal(one.condition.control, two.condition.control)
 
 
 def test_gaps_in_depth_take_their_neighbours_and_lidar_agrees_with_the_ray_caster(street, shot):
