@@ -39,6 +39,7 @@ FORMAT_VERSIONS = {
     "difference": 1,
     "layouts": 1,
     "surround": 1,
+    "origin": 1,
 }
 
 

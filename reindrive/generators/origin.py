@@ -1,11 +1,10 @@
 """What an adapter was trained with. On another model of the same shape it would load, and give a wrong video."""
 
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from reindrive.config.errors import UserError, reading
-from reindrive.config.files import digest_of, portable_name, write_text
+from reindrive.config.files import digest_of, portable_name, read_manifest, write_manifest
 from reindrive.scene import Clip
 
 FILE = "origin.json"
@@ -30,16 +29,16 @@ class Origin:
         if not path.is_file():
             return None
         with reading(path, "Delete it, and give --model and the clip's size.", TypeError):
-            stored = json.loads(path.read_bytes())
+            stored = read_manifest(adapter.parent, "origin")
             return Origin(**stored | {"clip": Clip(**stored["clip"])})
 
     def save(self, folder: Path) -> None:
-        write_text(folder / FILE, json.dumps(asdict(self), indent=1))
+        write_manifest(folder, "origin", asdict(self))
 
     def require_same_weights(self, model: str) -> None:
         if self.digest and _digest(model) not in (None, self.digest):
             raise UserError(
-                f"the adapter was trained on {self.model}, and {model} now holds other weights. Give --model the "
+                f"the adapter was trained on {self.model}, and {model} holds other weights. Give --model the "
                 f"model that it was trained on, or delete the adapter's {FILE} to apply it regardless."
             )
 

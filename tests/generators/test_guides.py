@@ -66,5 +66,5 @@ def test_a_difference_restores_the_model_and_refuses_another_base(nano, tmp_path
     torch.testing.assert_close(restored.network.state_dict(), nano.network.state_dict(), atol=1e-4, rtol=0)
     manifest = tmp_path / "d/difference.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"base_digest": "other"}))
-    with pytest.raises(UserError, match="now holds other weights"):
+    with pytest.raises(UserError, match="holds other weights"):
         WanVace.load(str(tmp_path / "d"), nano.compute)
