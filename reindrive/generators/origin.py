@@ -30,7 +30,7 @@ class Origin:
             return None
         with reading(path, "Delete it, and give --model and the clip's size.", TypeError):
             stored = read_manifest(adapter.parent, "origin")
-            return Origin(**stored | {"clip": Clip(**stored["clip"])})
+            return Origin(clip=Clip(**stored.pop("clip")), **stored)
 
     def save(self, folder: Path) -> None:
         write_manifest(folder, "origin", asdict(self))
