@@ -13,7 +13,7 @@ from reindrive.config.ranks import join_ranks
 from reindrive.config.seeds import seeded
 from reindrive.data_builders.cases import Case
 from reindrive.generators.base import Prepared, sample_latents
-from reindrive.metrics.signals import Signals, background_drift, diversity
+from reindrive.metrics.signals import Signals, background_drift, diversity, foreign_colour
 from reindrive.metrics.true_error import TrueError
 from reindrive.metrics.truth import true_errors
 from reindrive.reward.pairwise import PairwiseReward
@@ -77,10 +77,11 @@ class Evaluation:
         return self._means(values)
 
     def signals(self, sampled: list[Tensor]) -> dict[str, float]:
-        """`sharpness`, `motion` and `diversity` as ratios to the starting model's, and `background_drift`."""
+        """`sharpness`, `motion` and `diversity` as ratios to the start, `background_drift` and `foreign_colour`."""
         now, start = self._levels(sampled), self._levels(self.before)
         pairs = zip(self.cases, sampled, self.before, strict=True)
-        drifts = [("background_drift", background_drift(a[0], b[0], case.condition)) for case, a, b in pairs]
+        measures = (background_drift, foreign_colour)
+        drifts = [(drift.__name__, drift(a[0], b[0], case.condition)) for case, a, b in pairs for drift in measures]
         return {name: (now[name] + STILL) / (start[name] + STILL) for name in now} | self._means(drifts)
 
     def _levels(self, sampled: list[Tensor]) -> dict[str, float]:

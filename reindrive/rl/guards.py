@@ -22,6 +22,8 @@ class Guards:
     """The least ratio of the differences between samples of one condition."""
     max_background_drift: float = 0.12
     """The most that pixels outside the vehicles may change on average, as a share of black to white."""
+    max_foreign_colour: float = 0.005
+    """The most of the vehicles' windows that may take a colour which neither the start nor the condition has."""
     min_win_probability: float = 0.25
     """The least E(c), where the judge is the only reward."""
     max_tied_steps: int = 30
@@ -40,6 +42,8 @@ class Guards:
             reasons.append(f"all samples are alike (diversity is {signals['diversity']:.2f} of its start)")
         if signals["background_drift"] > self.max_background_drift:
             reasons.append(f"the background has drifted by {signals['background_drift']:.2f} of black to white")
+        if signals["foreign_colour"] > self.max_foreign_colour:
+            reasons.append(f"{signals['foreign_colour']:.1%} of the vehicles has colours that the scene lacks")
         if win_probability is not None and win_probability < self.min_win_probability:
             reasons.append(f"the judge prefers the starting model (E(c) is {win_probability:.2f})")
         return "; ".join(reasons) or None

@@ -13,7 +13,7 @@ from torchvision.transforms.v2.functional import gaussian_blur
 from reindrive.config.errors import UserError
 from reindrive.config.seeds import seeded
 from reindrive.generators.lora import LoraSize, find_adapter
-from reindrive.metrics.signals import Signals, background_drift, diversity
+from reindrive.metrics.signals import Signals, background_drift, diversity, foreign_colour
 from reindrive.reward.pairwise import RewardConfig
 from reindrive.rl import losses, results
 from reindrive.rl.config import RlConfig
@@ -78,6 +78,12 @@ def blurred(video):
     return gaussian_blur(video.permute(0, 3, 1, 2), [15, 15]).permute(0, 2, 3, 1)
 
 
+def with_a_neon_bar(video):
+    video = video.clone()
+    video[:, 28:30] = torch.tensor([60, 255, 140], dtype=torch.uint8)
+    return video
+
+
 def speckled(video):
     return (video + 30 * torch.randn(video.shape[1:], generator=seeded(0))).clamp(0, 255).byte()
 
@@ -87,6 +93,7 @@ def speckled(video):
     [
         (blurred, "blurred"),
         (speckled, "speckled"),
+        (with_a_neon_bar, "colours that the scene lacks"),
         (lambda video: video[:1].expand_as(video), "frozen"),
         (lambda video: (video + 45.0).clamp(0, 255).byte(), "background has drifted"),
         (lambda video: (video + 3.0).clamp(0, 255).byte(), None),
@@ -97,6 +104,7 @@ def test_each_kind_of_collapse_is_named(street, shot, condition, change, reason)
     before, after = Signals.of(video), Signals.of(change(video))
     signals = {name: getattr(after, name) / getattr(before, name) for name in ("sharpness", "motion")}
     signals |= {"diversity": 1, "background_drift": background_drift(change(video), video, condition)}
+    signals["foreign_colour"] = foreign_colour(change(video), video, condition)
     found = Guards().collapse(signals, 0.9)
     assert reason in found if reason else found is None
     assert "all samples are alike" in Guards().collapse(signals | {"diversity": diversity([after, after])}, 0.9)
