@@ -64,7 +64,7 @@ def test_every_command_in_the_docs_has_valid_options(tmp_path, monkeypatch):
 def desk(tmp_path_factory, data, stored_street, scenarios):
     """What the pages take a reader to have."""
     folder = tmp_path_factory.mktemp("desk")
-    for place in ("street", "scenes/street"):
+    for place in ("street", "scenes/street", "scenes/copy"):
         shutil.copytree(stored_street, folder / place)
     for name in ("scenarios", "my", "cut_in"):
         shutil.copy(scenarios, folder / f"{name}.yaml")
@@ -96,10 +96,11 @@ def test_a_page_can_be_followed(page, desk, cli, tmp_path):
     for name, *options in lines:
         options = [STAND_INS.get(word, word) for word in options]
         if "--scenes" in options:  # the made-up logs are too short for a clip
-            options[options.index("--scenes") + 1] = "scenes/street"
+            at = options.index("--scenes") + 1
+            options[at : at + 1] = ["scenes/street", *["scenes/copy"] * (name == "rl")]
         if name == "rl" and "--scenarios" not in options and "--config" not in options:
             options += ["--scenarios", "scenarios.yaml"]
-        cli(name, *options, *SMALL.get(name, "").split())
+        cli(name, *options, *("" if "freegen" in options else SMALL.get(name, "")).split())
         for option in {"--output", "--report"} & set(options):
             written = Path(options[options.index(option) + 1])
             assert written.is_file() or any(written.iterdir())

@@ -61,7 +61,8 @@ def video_bytes(video: Tensor, fps: float, crf: int, comment: str = "") -> bytes
     codec, pixels = ("libx264", "yuv420p") if crf else ("libx264rgb", "rgb24")
     with av.open(file, "w", format="mp4") as container:
         container.metadata.update({"comment": comment} if comment else {})
-        options = {"crf": str(crf), "preset": "veryfast"}
+        # With its AVX-512 routines, x264 gives other bytes for one video from run to run.
+        options = {"crf": str(crf), "preset": "veryfast", "x264-params": "cpu-independent=1"}
         stream = container.add_stream(codec, Fraction(fps).limit_denominator(100), options)
         assert isinstance(stream, av.VideoStream)
         stream.height, stream.width, stream.pix_fmt = video.shape[1], video.shape[2], pixels
